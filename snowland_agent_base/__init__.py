@@ -1,0 +1,1 @@
+"""An agent framework for real customers and real money, in English and Chinese."""

@@ -1,0 +1,52 @@
+"""What the commands share: the console, and loading a user's object."""
+
+import importlib
+import inspect
+import json
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rich.console import Console
+
+from ..core.errors import ConfigurationError
+from ..core.text import printable
+
+# Markup is off so that text from users, models and tools stays text; style with `rich.text.Text`.
+console = Console(markup=False, emoji=False, highlight=False)
+
+
+def shown(value: Any) -> str:
+    """Any value as text that is safe to print."""
+    return printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def print_json(value: Any) -> None:
+    text = json.dumps(value, ensure_ascii=False, indent=2)
+    print(text if printable(text) == text else json.dumps(value, indent=2))
+
+
+def load_object(target: str) -> Any:
+    """The object named `module:name` or `file.py:name`. A function or class is called to make it."""
+    source, _, name = target.rpartition(":")
+    if not source or not name:
+        raise ConfigurationError(f"Name the object as module:name, such as shop:agent; got {target!r}.")
+    module = _import(source)
+    if not hasattr(module, name):
+        raise ConfigurationError(f"{source} has nothing named {name!r}.")
+    found = getattr(module, name)
+    return found() if inspect.isfunction(found) or inspect.isclass(found) else found
+
+
+def _import(source: str) -> ModuleType:
+    folder = Path.cwd()
+    if source.endswith(".py"):
+        if not Path(source).is_file():
+            raise ConfigurationError(f"There is no file {source}.")
+        folder, source = Path(source).resolve().parent, Path(source).stem
+    sys.path.insert(0, str(folder))
+    try:
+        return importlib.import_module(source)
+    except ModuleNotFoundError as error:
+        raise ConfigurationError(f"Cannot import {source}: {error}. Run this from its folder.") from error

@@ -1,0 +1,1 @@
+"""What every layer builds on: the run, middleware, errors, text and waiting."""

@@ -1,0 +1,73 @@
+"""The errors that callers can catch. Each message names the cause and, where there is one, the remedy."""
+
+import importlib
+from types import ModuleType
+
+
+class SnowlandError(Exception):
+    """Base of this package's errors. The command line prints these without a traceback."""
+
+
+class ConfigurationError(SnowlandError, ValueError):
+    """The agent, a model or a tool is set up in a way that cannot work."""
+
+
+class InputError(SnowlandError, ValueError):
+    """A message, history or file is empty, too large or malformed."""
+
+
+class InputTypeError(InputError, TypeError):
+    """A value is of the wrong type."""
+
+
+class MissingExtraError(SnowlandError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class ThreadAccessError(SnowlandError, PermissionError):
+    """The thread belongs to another user."""
+
+
+class ThreadBusyError(SnowlandError, TimeoutError):
+    """Another run holds the thread, or took it over from this one."""
+
+
+class ApprovalError(SnowlandError):
+    """The approval cannot be decided. `status` is `unknown`, `ambiguous`, `approved`, `rejected` or `expired`."""
+
+    def __init__(self, message: str, status: str = "unknown") -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class LedgerError(SnowlandError):
+    """The ledger or the checkpointer cannot be read or written, so the run stopped."""
+
+
+class FormatVersionError(LedgerError):
+    """Stored data was written by a newer release. It has been left as it was."""
+
+
+class OutcomeUnknownError(SnowlandError):
+    """Raised by a writing tool that cannot tell whether its effect happened."""
+
+
+class Aborted(BaseException):
+    """Unwinds an aborted run. Not an `Exception`, so that retry loops and middleware let it pass."""
+
+
+def describe(error: BaseException) -> str:
+    """One bounded line about an error, for results and logs."""
+    text = str(error).strip()
+    return (f"{type(error).__name__}: {text}" if text else type(error).__name__)[:2000]
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"This needs the '{extra}' extra ({module} is missing): "
+            f'run pip install ".[{extra}]" in the snowland-agent-base checkout.'
+        ) from error

@@ -1,0 +1,53 @@
+"""Plain JSON values: all that a run stores or returns is made of them."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from .text import storable
+
+MAX_DEPTH = 64
+
+to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+canonical_json = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":")).encode
+
+
+def new_id() -> str:
+    # Not `random`: forked workers and seeded programs must not repeat an id.
+    return os.urandom(12).hex()
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A JSON copy of any value. Dates, decimals and models become their usual JSON; the rest, text."""
+    kind = type(value)
+    if kind is str:
+        return storable(value)
+    if value is None or kind is bool:
+        return value
+    if kind is int:
+        return value if value.bit_length() < 10_000 else f"[an integer of {value.bit_length()} bits]"
+    if kind is float:
+        return value if math.isfinite(value) else str(value)
+    if depth >= MAX_DEPTH:
+        return "[nested too deeply]"
+    if kind is dict or isinstance(value, Mapping):
+        return {storable(str(key)): plain(item, depth + 1) for key, item in value.items()}
+    if kind is list or kind is tuple:
+        return [plain(item, depth + 1) for item in value]
+    try:
+        return plain(to_jsonable_python(value, fallback=_unknown), depth + 1)
+    except ValueError:
+        return storable(str(value))
+
+
+def _unknown(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def as_text(value: Any) -> str:
+    """A plain value as a model or a person reads it."""
+    return value if isinstance(value, str) else to_json(value)
