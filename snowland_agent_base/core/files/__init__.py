@@ -1,0 +1,7 @@
+"""The one reader of users' files. Whatever is wrong raises an `InputError` that names the file and line."""
+
+from .decoding import decode, read_bytes, read_text
+from .documents import YamlList, YamlMapping, load_yaml
+from .tables import Row, read_table
+
+__all__ = ["Row", "YamlList", "YamlMapping", "decode", "load_yaml", "read_bytes", "read_table", "read_text"]
