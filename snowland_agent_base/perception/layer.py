@@ -1,0 +1,142 @@
+"""The perception layer."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from ..core.errors import ConfigurationError, InputTypeError
+from ..core.text import language_of, normalize, storable
+from . import ner
+from .keywords import BUILT_IN, UNKNOWN, Keywords, built_in_intent
+from .patterns import Pattern, Patterns, Span, narrow
+
+if TYPE_CHECKING:
+    from langchain_core.embeddings import Embeddings
+
+    from .classifier import Classifier
+
+FilePath = str | os.PathLike[str]
+MAX_ENTITIES = 200
+
+
+class Perception(Protocol):
+    """What an agent needs of its perception layer."""
+
+    def perceive(self, text: str) -> dict[str, Any]: ...
+
+
+class PerceptionLayer:
+    """Finds the language, intent and entities of a message. One layer can serve many threads.
+
+    Args:
+        model: A spaCy model's name or folder, which must then exist. By default the small English or
+            Chinese model, if it is installed. False turns spaCy off.
+        intent_keywords: Keywords by intent. They are tried before built-in and learned intents.
+        intents: Examples by intent, a file of them, or a saved model. Replaces the built-in intents.
+        out_of_scope: Messages that belong to no intent, or a file of them.
+        embedding: Adds meaning to the words and characters from which intents are learned.
+        precision: The share of learned intents that should be right; below the confidence that keeps
+            it, the intent is `unknown`. None always picks one.
+        patterns: A regex or a list of phrases by entity label.
+    """
+
+    def __init__(
+        self,
+        model: FilePath | Literal[False] | None = None,
+        intent_keywords: Mapping[str, Iterable[str]] | None = None,
+        intents: Mapping[str, Iterable[str]] | FilePath | None = None,
+        out_of_scope: Iterable[str] | FilePath = (),
+        embedding: "Embeddings | None" = None,
+        precision: float | None = 0.98,
+        patterns: Mapping[str, Pattern] | None = None,
+    ) -> None:
+        if not (model is None or model is False or isinstance(model, str | os.PathLike)):
+            raise ConfigurationError("model must be the name or the folder of a spaCy model.")
+        if precision is not None and not (isinstance(precision, int | float) and 0 < precision <= 1):
+            raise ConfigurationError(f"precision must be above 0 and at most 1, or None; got {precision!r}.")
+        self.model = os.fspath(model) if model else model
+        self.precision = precision
+        self._keywords = Keywords(intent_keywords or {})
+        self._patterns = Patterns(patterns or {})
+        self._classifier: Classifier | None = None
+
+    @property
+    def threshold(self) -> float:
+        """The confidence below which a learned intent is `unknown`."""
+        return self._classifier.threshold(self.precision) if self._classifier else 0.0
+
+    @property
+    def intent_names(self) -> list[str]:
+        """Every intent that this layer can give, apart from `unknown`."""
+        own = self._classifier.names if self._classifier else BUILT_IN
+        return list(dict.fromkeys((*self._keywords.by_intent, *own)))
+
+    @property
+    def entity_labels(self) -> list[str]:
+        """The labels of `patterns`, then spaCy's. Those of a model that is not installed are assumed."""
+        labels: Iterable[str] = () if self.model is False else ner.DEFAULT_LABELS
+        if self.model:
+            with suppress(ConfigurationError):
+                labels = ner.pipeline(self.model).labels()
+        return list(dict.fromkeys((*self._patterns.given, *labels)))
+
+    def perceive(self, text: str) -> dict[str, Any]:
+        entities = self.extract_entities(text)
+        intent, confidence = self._decide(text)
+        return {
+            "text": text,
+            "language": language_of(text),
+            "intent": intent,
+            "confidence": confidence,
+            "entities": entities,
+        }
+
+    def classify_intent(self, text: str) -> str:
+        return self._decide(text)[0]
+
+    def intent_scores(self, text: str, top_k: int = 5) -> list[tuple[str, float]]:
+        """The likeliest intents with their confidence, best first, whether or not they reach `threshold`."""
+        text = storable(_checked(text))
+        if self._keywords.by_intent and (name := self._keywords.intent(normalize(text))):
+            return [(name, 1.0)][:top_k]
+        if self._classifier:
+            return self._classifier.rank(text, top_k)
+        name, confidence = built_in_intent(normalize(text))
+        return [(name, confidence)][:top_k] if confidence else []
+
+    def extract_entities(self, text: str) -> list[dict[str, str]]:
+        """Each distinct entity, in order of appearance, with full-width characters as ASCII."""
+        text = narrow(storable(_checked(text)))
+        named: list[Span] = []
+        if self.model:
+            named = ner.pipeline(self.model).entities(text)
+        elif self.model is None:
+            named = ner.pipeline(ner.DEFAULT_MODELS[language_of(text)]).entities_if_installed(text)
+        spans = _without_overlaps(self._patterns.find(text), named, len(text))
+        distinct = dict.fromkeys((text[span.start : span.end], span.label) for span in spans)
+        return [{"text": value, "label": label} for value, label in distinct][:MAX_ENTITIES]
+
+    def _decide(self, text: str) -> tuple[str, float]:
+        for name, confidence in self.intent_scores(text, 1):
+            return (name if confidence >= self.threshold else UNKNOWN), confidence
+        return UNKNOWN, 0.0
+
+
+def _checked(text: object) -> str:
+    if not isinstance(text, str):
+        raise InputTypeError(f"A message must be text, not {type(text).__name__}.")
+    return text
+
+
+def _without_overlaps(matched: list[Span], named: list[Span], length: int) -> list[Span]:
+    """A longer match beats a shorter, so "1001" is no amount inside "A1001"; any match beats spaCy."""
+    taken, kept, places = bytearray(length), [], set()
+    for spans in (sorted(matched, key=lambda span: span.start - span.end), named):
+        for span in spans:
+            # Two patterns may well describe the same text.
+            if (spans is not named and span[:2] in places) or not any(taken[span.start : span.end]):
+                taken[span.start : span.end] = b"\1" * (span.end - span.start)
+                kept.append(span)
+                places.add(span[:2])
+    return sorted(kept, key=lambda span: span.start)
