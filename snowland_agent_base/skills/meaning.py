@@ -1,0 +1,85 @@
+"""How close a message is in meaning to each skill, on a scale that is the same for every embedding.
+
+A cosine of 0.5 is a match for one model and noise for another. So each skill is also compared with
+small talk, which is about no skill, and a message counts by how far it stands out from that.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..core.text import language_of
+from ..retrieval import unit_vectors
+
+_SMALL_TALK = {
+    "en": """
+        Hello there | Good morning, how are you doing? | Thanks a lot for your help | Goodbye, see you later
+        | Yes, that is right | No, not really | I am not sure about that | Who are you and who made you?
+        | What can you do for me? | Tell me something funny | What do you like to do in your free time?
+        | I have had a long day | Where do you live? | What time is it now? | Sorry, could you say that again?
+        | Can I have some more information?
+    """,
+    "zh": """
+        你好呀 | 早上好，最近怎么样？ | 非常感谢你的帮助 | 再见，下次再聊 | 是的，没错 | 不，不用了 | 我也不太确定
+        | 你是谁，谁把你做出来的？ | 你能帮我做些什么？ | 说点好玩的吧 | 你平时喜欢干什么？ | 今天真是累坏了
+        | 你住在哪里？ | 现在几点了？ | 不好意思，能再说一遍吗？ | 我想再了解一下
+    """,
+}
+_LEAST_SPREAD = 0.03
+
+
+@dataclass(frozen=True)
+class Closeness:
+    """For each skill: its cosine with the message, and that in standard deviations above small talk's."""
+
+    cosines: Any
+    deviations: Any
+    to_small_talk: float  # The message's highest cosine with small talk.
+
+
+class Meanings:
+    """The vectors of the skills' summaries. Each text is embedded once, however the registry changes."""
+
+    def __init__(self, embedding: Any) -> None:
+        self._embedding = embedding
+        self._lock = threading.Lock()
+        self._vectors: dict[str, Any] = {}
+        self._summaries: Sequence[str] = ()
+        self._prepared: dict[str, tuple[Any, Any, Any, Any]] = {}
+
+    def closeness(self, text: str, summaries: Sequence[str]) -> Closeness:
+        skills, small_talk, usual, spread = self._prepare(summaries, language_of(text))
+        message = unit_vectors(self._embedding.embed_query(text))
+        cosines = skills @ message
+        return Closeness(cosines, (cosines - usual) / spread, float((small_talk @ message).max()))
+
+    def _prepare(self, summaries: Sequence[str], language: str) -> tuple[Any, Any, Any, Any]:
+        import numpy as np
+
+        with self._lock:
+            if summaries is not self._summaries:
+                wanted = {*summaries, *_small_talk("en"), *_small_talk("zh")}
+                self._vectors = {text: vector for text, vector in self._vectors.items() if text in wanted}
+                self._summaries, self._prepared = summaries, {}
+            if language not in self._prepared:
+                skills, small_talk = self._embedded(summaries), self._embedded(_small_talk(language))
+                background = skills @ small_talk.T
+                spread = background.std(axis=1, ddof=1)
+                spread = np.maximum(spread, max(float(spread.mean()), _LEAST_SPREAD))
+                self._prepared[language] = skills, small_talk, background.mean(axis=1), spread
+            return self._prepared[language]
+
+    def _embedded(self, texts: Sequence[str]) -> Any:
+        import numpy as np
+
+        if missing := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
+            vectors = unit_vectors(self._embedding.embed_documents(missing))
+            self._vectors |= dict(zip(missing, vectors, strict=True))
+        return np.stack([self._vectors[text] for text in texts])
+
+
+def _small_talk(language: str) -> list[str]:
+    return [sentence.strip() for sentence in _SMALL_TALK[language].split("|")]
