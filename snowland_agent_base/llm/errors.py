@@ -1,0 +1,142 @@
+"""A provider's failures as LangChain's `ModelError` family, each with a `code` and one clear sentence."""
+
+import re
+from typing import Any
+
+from langchain_core import exceptions as standard
+
+from ..core.errors import SnowlandError
+from ..core.text import printable
+
+MODERATED = "data_inspection_failed"
+
+_MODERATION_CODES = {MODERATED, "content_filter", "content_policy_violation"}
+_UNPAID_CODES = {"arrearage", "commodity_not_purchased", "prepaid_bill_overdue", "postpaid_bill_overdue"}
+_OVERFLOW = re.compile(
+    r"range of input length|context[ _](length|window|size)|prompt is too long|maximum model length", re.I
+)
+
+
+class ProviderError(standard.ModelError, SnowlandError):
+    """`code` is the provider's, in snake case, or one of ours. `status` is the HTTP status, if one came."""
+
+    def __init__(self, message: str, code: str = "", status: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.status = status
+        self.retry_after: float | None = None
+
+
+class AuthenticationError(ProviderError, standard.ModelAuthenticationError): ...
+
+
+class PermissionDeniedError(ProviderError, standard.ModelPermissionDeniedError): ...
+
+
+class InvalidRequestError(ProviderError, standard.ModelInvalidRequestError): ...
+
+
+class NotFoundError(ProviderError, standard.ModelNotFoundError): ...
+
+
+class RateLimitError(ProviderError, standard.ModelRateLimitError): ...
+
+
+class ServerError(ProviderError, standard.ModelAPIError): ...
+
+
+class UnreachableError(ProviderError, standard.ModelConnectionError): ...
+
+
+class TimedOutError(ProviderError, standard.ModelTimeoutError): ...
+
+
+class ContextOverflowError(ProviderError, standard.ContextOverflowError): ...
+
+
+class IncompleteStreamError(ProviderError, standard.IncompleteStreamError): ...
+
+
+_BY_STATUS: dict[int, tuple[type[ProviderError], str]] = {
+    401: (AuthenticationError, "refused the API key, which is missing, wrong or from another region"),
+    402: (PermissionDeniedError, "wants the account paid"),
+    403: (PermissionDeniedError, "denied access"),
+    404: (NotFoundError, "knows no such model or path, so check the model's name and base_url"),
+    408: (TimedOutError, "timed out"),
+    429: (RateLimitError, "is limiting requests"),
+}
+
+
+def refusal(host: str, status: int, body: Any, key: str | None = None) -> ProviderError:
+    """The error for a failure that a server declared, in OpenAI's shape, DashScope's, or plain text."""
+    given, detail = _code_and_detail(body)
+    if key:
+        given, detail = given.replace(key, "***"), detail.replace(key, "***")
+    given, detail = printable(given[:80]), printable(" ".join(detail[:2000].split())[:300]).rstrip(".")
+    code = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", given).lower()
+    # An error inside a stream comes with status 200, and sometimes has the real one as its code.
+    meant = int(code) if status == 200 and re.fullmatch("[45][0-9][0-9]", code) else status
+    if code in _MODERATION_CODES or "Content Exists Risk" in detail:
+        kind: type[ProviderError] = InvalidRequestError
+        what, code = "refused the content in moderation", MODERATED
+    else:
+        kind, what = _classify(meant, code, detail)
+    label = f"HTTP {status}, {given}" if given else f"HTTP {status}"
+    said = f": {detail}" if detail else ""
+    error = kind(f"{host} {what} ({label}){said}.", code or f"http_{status}", status)
+    if _is_unpaid(host, code, detail):
+        error.is_retryable = False
+    return error
+
+
+def _code_and_detail(body: Any) -> tuple[str, str]:
+    if isinstance(body, list) and body:
+        body = body[0]
+    if not isinstance(body, dict):
+        return "", str(body or "")
+    inner = body.get("error") or body
+    if not isinstance(inner, dict):
+        return "", str(inner)
+    return str(inner.get("code") or inner.get("type") or ""), str(
+        inner.get("message") or inner.get("detail") or ""
+    )
+
+
+def _classify(status: int, code: str, detail: str) -> tuple[type[ProviderError], str]:
+    if status in _BY_STATUS:
+        return _BY_STATUS[status]
+    if _OVERFLOW.search(f"{code} {detail}"):
+        return ContextOverflowError, "found the prompt too long for the model"
+    if code in _UNPAID_CODES:
+        return _BY_STATUS[402]
+    if 300 <= status < 400:
+        return InvalidRequestError, "redirected the request, which is not followed, so correct base_url"
+    if 400 <= status < 500 or code.startswith("invalid"):
+        return InvalidRequestError, "refused the request"
+    return ServerError, "failed"
+
+
+def _is_unpaid(host: str, code: str, detail: str) -> bool:
+    """Waiting does not mend these. `insufficient_quota` is money at OpenAI, but a rate at DashScope."""
+    if code == "insufficient_quota" and host.endswith("openai.com"):
+        return True
+    return code in _UNPAID_CODES or ("quota" in code and re.search(r"\bfree\b", detail, re.I) is not None)
+
+
+def malformed(what: str) -> ServerError:
+    return ServerError(f"The model server sent {what}; is base_url an OpenAI-compatible API?", "bad_response")
+
+
+def incomplete() -> IncompleteStreamError:
+    return IncompleteStreamError(
+        "The model's stream ended before its reply was finished.", "incomplete_stream"
+    )
+
+
+def timed_out(host: str, timeout: float) -> TimedOutError:
+    return TimedOutError(f"{host} did not answer in time (timeout={timeout:g}).", "timeout")
+
+
+def unreachable(host: str, error: Exception) -> UnreachableError:
+    cause = str(error).rstrip(".") or type(error).__name__
+    return UnreachableError(f"The connection to {host} failed: {cause}.", "connection_failed")
