@@ -6,6 +6,7 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -73,6 +74,18 @@ class WordIndex:
         positions, counts = np.frombuffer(pairs, dtype=np.intc).reshape(-1, 2).T
         gains = np.repeat(weights, sizes) * counts / (counts + self._damping[positions])
         return np.bincount(positions, gains, len(self))
+
+    def dump(self) -> tuple[list[str], bytes]:
+        """The terms and the numbers from which `restore` rebuilds the index, far faster than `add` can."""
+        numbers = array("i", [len(self), *self._lengths, *map(len, self._postings.values())])
+        return list(self._postings), numbers.tobytes() + b"".join(self._postings.values())
+
+    def restore(self, terms: Sequence[str], data: bytes) -> None:
+        numbers = array("i", data)
+        sizes = 1 + numbers[0]
+        bounds = accumulate(numbers[sizes : sizes + len(terms)], initial=sizes + len(terms))
+        self._lengths, self._damping = numbers[1:sizes], None
+        self._postings = {term: numbers[a:b] for term, (a, b) in zip(terms, pairwise(bounds), strict=True)}
 
 
 def unit_vectors(vectors: Any) -> Scores:

@@ -1,0 +1,164 @@
+"""Which of a user's memories answer a query, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from ..retrieval import best, fuse
+from ..retrieval.embedder import similarity_floor
+from .cues import CHANGE, QUESTION, RETRACTION, Gist, gist, memory_terms, same_message, statements
+from .entries import Entry, sides
+from .index import UserIndex
+
+if TYPE_CHECKING:
+    from ..retrieval.ranking import Scores
+
+VECTOR_WEIGHT = 0.4
+BEFORE, AFTER = 0.55, 0.35  # How much of a neighbour's score a memory gains: an answer follows its question.
+CONVERSATION = 20  # With fewer memories, neighbours are more likely unrelated facts than turns of one talk.
+SPARE = 8  # Candidates beyond those asked for, among which a correction may be.
+# Closeness runs from 0, for unrelated texts under the model in use, to 1.
+RELEVANT, SAME_SUBJECT = 0.25, 0.45
+
+
+class Selection:
+    """One query against one index."""
+
+    def __init__(self, index: UserIndex, query: str, vector: Scores | None) -> None:
+        import numpy as np
+
+        self._index, self._query = index, gist(query)
+        self._flags = np.frombuffer(index.flags, dtype=np.uint8)
+        self._floor = similarity_floor(index.fingerprint or "", query)
+        self._closeness: Scores | None = None
+        if vector is not None and index.vectors is not None:
+            self._closeness = (index.vectors @ vector - self._floor) / (1 - self._floor)
+        words = index.words.scores(memory_terms(query))
+        self._scores = fuse(words, self._closeness, VECTOR_WEIGHT)
+        self._related = words > 0
+        if self._closeness is not None:
+            self._related |= self._closeness >= RELEVANT
+        self._own_scores = self._scores
+        if len(words) >= CONVERSATION:
+            padded = np.concatenate([[0], self._scores, [0]])
+            self._scores = self._scores + np.maximum(BEFORE * padded[:-2], AFTER * padded[2:])
+
+    def nearest(self, limit: int) -> list[Entry]:
+        """The best matches, however weak."""
+        found = self._candidates(limit, None if self._closeness is not None else self._scores > 0)
+        return self._ordered(found, limit)
+
+    def relevant(self, limit: int, known: Callable[[str], bool]) -> list[Entry]:
+        """The best of those that bear on the query and are not `known` already."""
+        found = self._candidates(limit + SPARE, self._related)
+        found = [at for at in found if self._is_relevant(at)]
+        return [entry for entry in self._ordered(found, len(found) + 1) if not known(entry.text)][:limit]
+
+    def described(self) -> list[Entry]:
+        """All that the query describes, with the exchanges that repeat them: what `forget` should erase."""
+        entries = self._index.entries
+        shares = [self._query.share_in(gist(entry.text)) for entry in entries]
+        top = max(shares, default=0)
+        found = {at for at, share in enumerate(shares) if share > 0.5 and share >= 0.75 * top}
+        if not found and self._closeness is not None and self._closeness.max() >= SAME_SUBJECT:
+            found = {int(self._closeness.argmax())}
+        facts = [self._stated(at) for at in found]
+        for at, entry in enumerate(entries):
+            if (answer := sides(entry.text)[1]) and any(_repeats(fact, gist(answer)) for fact in facts):
+                found.add(at)
+        return [entries[at] for at in sorted(found)]
+
+    def _candidates(self, limit: int, eligible: Scores | None) -> list[int]:
+        """Best first. Statements and the latest changes have places that questions cannot take."""
+        found = best(self._scores, limit + SPARE, eligible)
+        found += best(self._own_scores, limit, self._related & (self._flags & QUESTION == 0))
+        found += (self._related & (self._flags & CHANGE > 0)).nonzero()[0][-3:].tolist()
+        return list(dict.fromkeys(found))
+
+    def _ordered(self, found: list[int], limit: int) -> list[Entry]:
+        if not found:
+            return []
+        entries = self._index.entries
+        # The memory that itself matches best leads, whatever its neighbours lend to others.
+        leader = max(found, key=lambda at: self._own_scores[at])
+        if not self._is_fact(leader):
+            # An earlier question matches its own repeat perfectly, and its answer may be out of date.
+            facts = [at for at in found if self._is_fact(at)]
+            found = [*sorted(facts, key=lambda at: -self._own_scores[at])[: (min(limit, 4) + 1) // 2], *found]
+        else:
+            found = [leader, *found]
+        chosen: dict[str, Entry] = {}
+        for at in self._corrections_first(list(dict.fromkeys(found))):
+            chosen.setdefault(same_message(entries[at].text), entries[at])
+            if len(chosen) >= limit:
+                break
+        return list(chosen.values())
+
+    def _corrections_first(self, found: list[int]) -> Iterator[int]:
+        entries = self._index.entries
+        for rank, old in enumerate(found):
+            if rank < 2:
+                later = sorted({*found, min(old + 1, len(entries) - 1)}, reverse=True)
+                yield from [new for new in later if new > old and self._replaces(new, old)][:2]
+            if sides(entries[old].text)[1]:
+                message = same_message(entries[old].text)
+                repeats = [new for new in found if new > old and same_message(entries[new].text) == message]
+                yield from sorted((new for new in repeats if self._matches_as_well(new, old)), reverse=True)
+            yield old
+
+    def _replaces(self, new: int, old: int) -> bool:
+        flags = self._index.flags
+        if (flags[new] | flags[old]) & QUESTION:
+            return False
+        newer, older = self._stated(new), self._stated(old)
+        if flags[new] & RETRACTION and new == old + 1 and not _topics(newer) - _topics(older):
+            return True
+        asked = self._query.units() & older.units()
+        kept = asked & newer.units()
+        if flags[new] & CHANGE:
+            if asked and (len(kept) > len(asked) / 2 or any(unit[0] == "#" for unit in kept)):
+                return True
+            return len(kept) >= len(asked) / 2 and (older.share_in(newer) >= 0.3 or self._alike(new, old))
+        if kept != asked:
+            return False
+        if older.share_in(newer) >= 0.6 or (not asked and self._alike(new, old, 0.7)):
+            return True
+        return bool(asked) and (asked == self._query.units() or self._as_close(new, old))
+
+    def _matches_as_well(self, new: int, old: int) -> bool:
+        newer, older = (gist(self._index.entries[at].text) for at in (new, old))
+        return self._query.share_in(newer) >= self._query.share_in(older)
+
+    def _as_close(self, new: int, old: int) -> bool:
+        return self._closeness is None or bool(self._closeness[new] >= self._closeness[old] - 0.1)
+
+    def _alike(self, new: int, old: int, closeness: float = SAME_SUBJECT) -> bool:
+        vectors = self._index.vectors
+        needed = self._floor + closeness * (1 - self._floor)
+        return vectors is not None and bool(vectors[new] @ vectors[old] >= needed)
+
+    def _stated(self, at: int) -> Gist:
+        return gist(statements(self._index.entries[at].text))
+
+    def _is_close(self, at: int) -> bool:
+        return self._closeness is not None and bool(self._closeness[at] >= RELEVANT)
+
+    def _is_relevant(self, at: int) -> bool:
+        return self._is_close(at) or self._query.touches(gist(self._index.entries[at].text))
+
+    def _is_fact(self, at: int) -> bool:
+        """Whether the user stated something on the subject here, rather than asked or was told."""
+        if self._index.flags[at] & QUESTION:
+            return False
+        if self._query.touches(self._stated(at)):
+            return True
+        return self._is_close(at) and not self._query.touches(gist(self._index.entries[at].text))
+
+
+def _topics(text: Gist) -> set[str]:
+    return {word for word in text.words if word[0] == "#"}
+
+
+def _repeats(fact: Gist, answer: Gist) -> bool:
+    return len(fact.units()) > 1 and fact.share_in(answer) >= 0.6

@@ -1,0 +1,60 @@
+"""The tools with which a model keeps and erases memories when the user asks it to."""
+
+from collections.abc import Callable
+
+from ..core.errors import ConfigurationError, InputError
+from ..core.run import Run, current_run
+from .entries import MAX_SIDE, checked_query
+from .protocols import Memory
+from .recall import FORGOT
+from .selection import Selection
+from .vector import VectorMemory
+
+
+def memory_tools(memory: Memory) -> list[Callable[..., str]]:
+    """`remember` and `forget`, for an agent's `tools=`. Only a `VectorMemory` gets `forget`.
+
+    The user comes from the run, so the model cannot name another.
+    """
+
+    def remember(fact: str) -> str:
+        """Keep a lasting fact about the user for later conversations.
+
+        Args:
+            fact: One sentence that is clear by itself, such as "The user is allergic to peanuts".
+        """
+        if not fact.strip() or len(fact) > MAX_SIDE:
+            raise InputError(f"Give the fact in 1 to {MAX_SIDE:,} characters.")
+        memory.add([fact.strip()], [{"kind": "fact"}], user_id=_run().user_id)
+        return "Remembered."
+
+    if not isinstance(memory, VectorMemory):
+        return [remember]
+    store = memory
+
+    def forget(fact: str = "", everything: bool = False) -> str:
+        """Erase something that is remembered about the user, when they ask for that.
+
+        Args:
+            fact: What to erase, in the user's language, such as "home address".
+            everything: True only if the user wants all that is remembered about them erased.
+        """
+        run = _run()
+        run._root._scratch[FORGOT] = True  # This turn's own exchange would bring the fact back.
+        if everything:
+            count = store.forget(run.user_id)
+        elif query := checked_query(fact, 0):
+            found = store._select(query, run.user_id, Selection.described)
+            count = store.delete([entry.id for entry in found], user_id=run.user_id)
+        else:
+            raise InputError("Say which fact to forget, or set everything to true.")
+        return f"Memories erased: {count}." if count else "No memory matches that, so nothing was erased."
+
+    return [remember, forget]
+
+
+def _run() -> Run:
+    run = current_run()
+    if run is None:
+        raise ConfigurationError("The memory tools work only inside an agent's run, which names the user.")
+    return run
