@@ -230,7 +230,7 @@ def _built_in_tools(disclosure: Disclosure) -> dict[str, Callable[..., Any]]:
 
     # Their refusals would be the same at a second try.
     for tool in (activate_skill, search_skills, read_skill_resource):
-        vars(tool)["tool_options"] = {"effect": "read", "retries": 0}
+        vars(tool)["tool_options"] = {"effect": "read", "retries": 1}
     # The script's own timeout must come first, since only that one stops it.
     vars(run_skill_script)["tool_options"] = {"effect": "write", "timeout": registry.script_timeout + 10}
     return {t.__name__: t for t in (activate_skill, search_skills, read_skill_resource, run_skill_script)}

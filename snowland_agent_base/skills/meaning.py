@@ -23,7 +23,8 @@ _SMALL_TALK = {
         | Can I have some more information?
     """,
     "zh": """
-        你好呀 | 早上好，最近怎么样？ | 非常感谢你的帮助 | 再见，下次再聊 | 是的，没错 | 不，不用了 | 我也不太确定
+        你好呀 | 早上好，最近怎么样？ | 非常感谢你的帮助 | 再见，下次再聊 | 是的，没错
+        | 不，不用了 | 我也不太确定
         | 你是谁，谁把你做出来的？ | 你能帮我做些什么？ | 说点好玩的吧 | 你平时喜欢干什么？ | 今天真是累坏了
         | 你住在哪里？ | 现在几点了？ | 不好意思，能再说一遍吗？ | 我想再了解一下
     """,
@@ -33,11 +34,11 @@ _LEAST_SPREAD = 0.03
 
 @dataclass(frozen=True)
 class Closeness:
-    """For each skill: its cosine with the message, and that in standard deviations above small talk's."""
+    """One value for each skill. The last two are in standard deviations."""
 
     cosines: Any
-    deviations: Any
-    to_small_talk: float  # The message's highest cosine with small talk.
+    deviations: Any  # How much nearer the skill is to the message than to small talk.
+    lead: Any  # How much nearer the message is to the skill than to any small talk.
 
 
 class Meanings:
@@ -54,7 +55,9 @@ class Meanings:
         skills, small_talk, usual, spread = self._prepare(summaries, language_of(text))
         message = unit_vectors(self._embedding.embed_query(text))
         cosines = skills @ message
-        return Closeness(cosines, (cosines - usual) / spread, float((small_talk @ message).max()))
+        return Closeness(
+            cosines, (cosines - usual) / spread, (cosines - (small_talk @ message).max()) / spread
+        )
 
     def _prepare(self, summaries: Sequence[str], language: str) -> tuple[Any, Any, Any, Any]:
         import numpy as np

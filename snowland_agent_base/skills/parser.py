@@ -18,7 +18,7 @@ from .resources import MAX_FILE_BYTES
 KEYWORDS_KEY = "snowland-keywords"
 _OPT_OUT = "disable-model-invocation"
 _FIELDS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools", _OPT_OUT)
-_LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
+LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0", "")
 
 
@@ -99,8 +99,8 @@ def _plain(value: Any) -> Any:
 
 def name_problem(name: str) -> str | None:
     """Why the format does not allow a name. Letters of any script count, as in its reference validator."""
-    if len(name) > _LONGEST["name"]:
-        return f"The name has {len(name):,} characters; the format allows {_LONGEST['name']}."
+    if len(name) > LONGEST["name"]:
+        return f"The name has {len(name):,} characters; the format allows {LONGEST['name']}."
     if name != name.lower() or not re.fullmatch(r"[^\W_]+(?:-[^\W_]+)*", name):
         return f"The name {name!r} should be lower-case letters and digits, with single hyphens between."
     return None
@@ -134,5 +134,5 @@ def _field_breaches(fields: dict[str, Any], spelling: dict[str, str]) -> Iterato
             yield name, f"{name} should be text."
         elif name == _OPT_OUT and value.lower() not in _TRUE + _FALSE:
             yield name, f"{name} should be true or false; it is taken as true."
-        elif name != "name" and len(value.strip()) > _LONGEST.get(name, MAX_FILE_BYTES):
-            yield name, f"The {name} has {len(value):,} characters; the format allows {_LONGEST[name]:,}."
+        elif name != "name" and len(value.strip()) > LONGEST.get(name, MAX_FILE_BYTES):
+            yield name, f"The {name} has {len(value):,} characters; the format allows {LONGEST[name]:,}."

@@ -15,7 +15,7 @@ from ..core.run import log
 from ..core.text import estimate_tokens, normalize, printable
 from .definition import Skill
 from .discovery import find_skill_files, standard_folders
-from .matching import MAX_MATCHES, Candidate, Matcher, Ranking
+from .matching import MAX_MATCHES, Candidate, Matcher, Ranking, threshold_for
 from .meaning import Meanings
 from .parser import parse_skill_file
 from .problems import Diagnostic, SkillError
@@ -253,10 +253,11 @@ class SkillRegistry:
         shelf, limit = self._shelf, MAX_MATCHES if limit is None else max(limit, 0)
         if len(text) > MAX_MESSAGE:  # The request is before a pasted document, or after it.
             text = f"{text[: MAX_MESSAGE // 2]}\n{text[-MAX_MESSAGE // 2 :]}"
-        if forced := shelf.forced(text)[:limit]:
-            return Ranking([Candidate(skill, 0, 0, None, [], "forced") for skill in forced], 0)
-        if not shelf.offered or not text.strip():
-            return Ranking([], shelf.matcher.threshold)
+        forced = shelf.forced(text)[:limit]
+        if forced or not shelf.offered or not text.strip():
+            return Ranking(
+                [Candidate(skill, reason="forced") for skill in forced], threshold_for(len(shelf.offered))
+            )
         closeness = error = None
         if self._meanings is not None:
             try:

@@ -5,7 +5,8 @@ Among three skills every word is rare, so rarity cannot tell "refund" from "time
 
 import re
 from collections import Counter
-from functools import cache
+from collections.abc import Iterable
+from functools import cache, lru_cache
 
 from ..core.text import HAN, normalize
 from ..retrieval import terms
@@ -13,38 +14,54 @@ from ..retrieval.words import STOP_CHARACTERS
 
 # Words that frame a request or a description, whatever it is about.
 _FRAMING = """
-    able actually allow already always anyone anything appreciate ask assist assistance available based best
-    bye certain cheers come could currently detail detailed different done e.g easily easy else enough etc
-    even ever every everyone everything excuse find fine give glad go going gonna good goodbye got get great
-    handle hello help helpful hey hi hmm however include including info information instead interested kind
-    kindly know like likely little look lot made make many may maybe mean mention might much must need never
-    nice nope nothing now oh ok okay one particular perhaps possible pretty provide quite rather really
-    regarding related relevant request require right said say see seem several show simple simply skill
-    someone something sorry specific specifically still stuff sure take tell thank thanks thing think though
-    told tool try use used useful user using various via wanna want way welcome well whenever whether wish
-    within without wonder yeah yep yes yet dont im ive whats thats cant didnt youre ya u ur
-    你好 您好 谢谢 感谢 多谢 再见 拜拜 好的 用户 客户 顾客 使用 需要 想要 我想 我要 帮助 帮忙 麻烦 能否 能不 不能 是否 知道
-    告诉 提到 提供 相关 进行 包括 适用 用于 时使 技能 没有 不是 不要 不用 不会 不错 还是 还有 但是 如果 因为 所以 或者 已经 可能
-    应该 必须 非常 真的 觉得 东西 事情 一些 一点 这样 那样 其他 任何 所有 关于 通过 以及 当用 询问 要求 请求 处理 信息 内容
+    able absolutely across actually allow almost along already alright although always among another anyone
+    anything anywhere appreciate around ask assist assistance available based became best brought bye came
+    cant certain certainly cheers come could currently definitely detail detailed didnt different done dont
+    e.g easily easy either else enough etc even ever every everyone everything excuse find fine gave get
+    give given glad go going gone gonna good goodbye got gotten great handle hello help helper helpful hey
+    hi hmm however im include including info information instead interested ive kind kindly know known lets
+    like likely little look lot made make many may maybe mean mention might much must need never nice nope
+    nothing now oh ok okay okey one particular perhaps plugin possible pretty probably provide quite rather
+    really regarding related relevant request require right said say see seem several show simple simply
+    since skill someone something somewhat sorry specific specifically still stuff sure take taken tell
+    thank thanks thats thing think though thought told took tool totally try u upon ur use used useful user
+    using usually various via wanna want way welcome well went whatever whats whenever whether wide wish
+    within without wonder ya yeah yep yes yet youre
+    一些 一点 不会 不是 不用 不能 不要 不过 不错 东西 事情 以便 以及 任何 但是 你好 使用 信息 关于 其他 其实
+    内容 再见 包括 只是 可能 告诉 因为 因此 处理 多谢 好的 如果 客户 对于 就是 已经 帮助 帮忙 应该 当然 当用
+    必须 您好 想要 感谢 我想 我要 或是 或者 所以 所有 技能 拜拜 提供 提到 时使 时候 是否 根据 比较 没有 然后
+    特别 用于 用户 相关 真的 知道 而且 能不 能否 要求 觉得 询问 请求 谢谢 还是 还有 这样 进行 适用 通过 那样
+    需要 非常 顾客 麻烦
 """
-# Words of everyday talk. One of them is no topic; several together, or in a skill's name, may be.
+# Words of everyday talk. Alone they name no topic; they only add to other evidence.
 _EVERYDAY = """
-    add afternoon age ago ai alive amazing answer app around assistant awesome away back bad beautiful become
-    begin believe better big born boss bot bring build built busy call care change chat chatbot check choose
-    close company complete computer conversation cool correct create current daily date day doing dream early
-    eat end enjoy evening exactly excellent existence experience explain fact false family fast favorite
-    favourite feel first follow free friend full fun funny happen happy hard hate hear high home hope hour human
-    idea important interesting job keep last late later latest learn leave life list listen live long love
-    low matter meet mind minute moment month morning move name new next night number old online open part
-    people perfect person personal place play pleasure point prefer problem purpose put question quick quickly
-    read ready real reason remember repeat response robot run second set share short sleep slow small soon
-    sort sound speak spend start stay step stop support talk task time tired today tomorrow tonight top true
-    turn two three type understand wait week weekend whole word work world wrong year yesterday
-    今天 明天 昨天 现在 最近 时间 时候 几点 早上 上午 中午 下午 晚上 晚安 周末 名字 喜欢 开心 高兴 工作 生活 朋友 问题 回答
-    聊天 说话 对话 机器 器人 智能 人工 助手 开始 结束 完成 继续 明白 理解 意思 吃饭 睡觉 休息 辛苦 厉害 自己 大家 地方 世界
-    支持 功能 方法 方式 情况 结果 正确 确定 确认 之前 之后 以后 以前 当前 多个 不同 直接 简单 重要 介绍 看看 说明
+    ability accurate action activity actual add additional advanced afternoon age ago agree ai alive amazing
+    amount answer anyway app area assistant away awesome back bad basic beautiful become begin believe
+    benefit better big born boss bot bring build built busy call capable care case change chat chatbot check
+    choose clear close common company complete comprehensive computer confident consider continue
+    conversation cool correct cover create current daily date day deal decide depend describe difficult
+    discover discuss doing dream early eat effective efficient enable end enjoy ensure entire evening
+    exactly example excellent existence expect experience explain explore fact false family fast favorite
+    favourite feature feel first focus follow forget free friend full fun funny general guess happen
+    happening happy hard hate hear high hold home hope hour huge human idea important instant intelligent
+    interesting involve issue job keep kid large last late later latest learn leave level life list listen
+    live long love low main man matter meet mind minute moment month mood morning move name new next night
+    normal number offer often old online open opinion option overall part pass past people perfect person
+    personal piece place play pleasure point popular power prefer prepare present problem process proper
+    purpose put question quick quickly range reach read ready real reason receive recent refer remain
+    remember repeat response result robot run second serve service set share short side single situation
+    sleep slow small soon sort sound speak special specify spend stand start stay step stop strong subject
+    suggest support suppose talk task three time tired today tomorrow tonight top topic total true turn two
+    type understand unique usual value variety view wait wake walk week weekend whole woman word work world
+    wrong year yesterday young
+    一样 一直 一般 一起 上午 下午 下次 不同 不太 不好 世界 中午 主要 之前 之后 了解 人工 今天 今年 介绍 以为
+    以前 以后 休息 休闲 保持 再说 几点 出现 功能 助手 厉害 发现 可爱 吃饭 名字 周末 哈哈 喜欢 器人 回答 地方
+    基本 多个 大家 好像 完成 实际 对话 工作 希望 平时 开始 开心 当前 心情 情况 意思 感觉 打算 提出 支持 放心
+    方式 方法 无聊 早上 时刻 时间 明天 明白 昨天 晚上 晚安 智能 最近 有趣 朋友 机器 正确 每天 注意 清楚 现在
+    理解 生活 直接 看看 真是 睡觉 确定 确认 立即 简单 经常 结束 结果 继续 聊天 聊聊 能力 自动 自己 表示 要是
+    认为 认识 记得 说明 说话 辛苦 选择 遇到 重新 重要 问题 马上 高兴
 """
-FRAMING, EVERYDAY, TOPICAL = 0.1, 0.35, 1.0
+FRAMING, EVERYDAY, TOPICAL = 0.15, 0.5, 1.0
 # A Chinese character is part of many words, and a pair with a particle in it usually straddles two.
 _CHARACTER, _STRADDLING, _NUMBER = 0.1, 0.2, 0.3
 
@@ -63,6 +80,7 @@ def spelled_out(name: str) -> str:
     return _CAMEL_JOINT.sub(" ", name)
 
 
+@lru_cache(maxsize=16384)
 def weight(term: str) -> float:
     if _HAN.match(term):
         if len(term) == 1:
@@ -72,6 +90,12 @@ def weight(term: str) -> float:
     elif term.isdigit() or len(term) == 1:
         return _NUMBER
     return _listed().get(term, TOPICAL)
+
+
+def fragments(words: Iterable[str]) -> list[str]:
+    """Runs of four letters, by which "crypto" finds "cryptocurrency" and a misspelling finds its word."""
+    padded = [f" {word[:30]} " for word in words if word.isascii() and weight(word) >= EVERYDAY]
+    return [word[start : start + 4] for word in padded for start in range(len(word) - 3)]
 
 
 @cache
