@@ -41,7 +41,8 @@ _CHANGE = re.compile(
 )
 _CHINESE = re.compile(f"[{HAN}]")
 
-QUESTION, CHANGE, RETRACTION = 1, 2, 4
+# States nothing; tells of a change; takes back what was just said; ends by asking something.
+QUESTION, CHANGE, RETRACTION, OPEN = 1, 2, 4, 8
 
 
 @cache
@@ -70,12 +71,12 @@ def statements(text: str) -> str:
 
 
 def flags_of(text: str) -> int:
-    stated = statements(text)
-    if not gist(stated).words and not gist(stated).characters:
-        return QUESTION
+    stated, flags = statements(text), OPEN if text.rstrip().endswith(("?", "？")) else 0
+    if not any(gist(stated)):
+        return flags | QUESTION
     if _RETRACTION.search(stated):
-        return CHANGE | RETRACTION
-    return CHANGE if _CHANGE.search(stated) else 0
+        return flags | CHANGE | RETRACTION
+    return flags | CHANGE if _CHANGE.search(stated) else flags
 
 
 class Gist(NamedTuple):

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 
 from ..retrieval import best, fuse
 from ..retrieval.embedder import similarity_floor
-from .cues import CHANGE, QUESTION, RETRACTION, Gist, gist, memory_terms, same_message, statements
+from .cues import CHANGE, OPEN, QUESTION, RETRACTION, Gist, gist, memory_terms, same_message, statements
 from .entries import Entry, sides
 from .index import UserIndex
 
 if TYPE_CHECKING:
     from ..retrieval.ranking import Scores
 
-VECTOR_WEIGHT = 0.4
-BEFORE, AFTER = 0.55, 0.35  # How much of a neighbour's score a memory gains: an answer follows its question.
+VECTOR_WEIGHT = 0.5
+# The share of a neighbour's score that a memory gains: the turn that answers rarely repeats the subject.
+NEXT_TO, AFTER_QUESTION, NEXT_BUT_ONE = 0.4, 0.8, 0.3
 CONVERSATION = 20  # With fewer memories, neighbours are more likely unrelated facts than turns of one talk.
 SPARE = 8  # Candidates beyond those asked for, among which a correction may be.
 # Closeness runs from 0, for unrelated texts under the model in use, to 1.
@@ -41,8 +42,7 @@ class Selection:
             self._related |= self._closeness >= RELEVANT
         self._own_scores = self._scores
         if len(words) >= CONVERSATION:
-            padded = np.concatenate([[0], self._scores, [0]])
-            self._scores = self._scores + np.maximum(BEFORE * padded[:-2], AFTER * padded[2:])
+            self._scores = _in_context(self._scores, self._flags & OPEN > 0)
 
     def nearest(self, limit: int) -> list[Entry]:
         """The best matches, however weak."""
@@ -154,6 +154,16 @@ class Selection:
         if self._query.touches(self._stated(at)):
             return True
         return self._is_close(at) and not self._query.touches(gist(self._index.entries[at].text))
+
+
+def _in_context(scores: Scores, asks: Scores) -> Scores:
+    import numpy as np
+
+    around = np.concatenate([[0, 0], scores, [0, 0]])
+    before = around[1:-3] * np.where(np.roll(asks, 1), AFTER_QUESTION, NEXT_TO)
+    near, far = np.maximum(before, NEXT_TO * around[3:-1]), np.maximum(around[:-4], around[4:])
+    in_context: Scores = scores + near + NEXT_BUT_ONE * far
+    return in_context
 
 
 def _topics(text: Gist) -> set[str]:

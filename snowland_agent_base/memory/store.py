@@ -275,7 +275,7 @@ class Store:
         if self._rows is not None and not self._url:
             raise MemoryStoreError(
                 "This memory was opened before the process forked, which embedded Chroma does not survive. "
-                "Build the agent in each worker, and give them a server: `chroma run` and VectorMemory(url=...)."
+                "Build the agent in each worker, with `chroma run` and VectorMemory(url=...)."
             )
         with self._holding(self._opening):
             if self._rows is None or self._pid != os.getpid():

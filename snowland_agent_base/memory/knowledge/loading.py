@@ -1,0 +1,123 @@
+"""Files and folders as items of a knowledge base."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ...core.errors import InputError
+from ...core.files import YamlList, YamlMapping, load_yaml, read_table, read_text
+from ...core.run import log
+from ...core.text import normalize
+from .items import Item, faq, item_from
+
+MAX_FILES = 10_000
+_TEXT = (".md", ".markdown", ".txt", ".text", ".rst")
+_TABLES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json")
+_YAML = (".yaml", ".yml")
+_FIELDS = {
+    "question": ("questions", "q", "faq", "query", "问题", "标准问题", "标准问", "常见问题", "提问", "问"),
+    "answer": ("answers", "a", "reply", "response", "答案", "标准答案", "回答", "回复", "解答", "答"),
+    "text": ("content", "page_content", "body", "document", "内容", "正文", "文本"),
+    "title": ("标题",),
+    "source": ("url", "来源"),
+}
+_FIELD_OF = {name: field for field, names in _FIELDS.items() for name in (field, *names)}
+
+Record = tuple[str, Mapping[str, Any]]  # Where it stands, and its fields.
+
+
+def read_items(path: Path) -> dict[Path, list[Item]]:
+    """The items of a file, or of each file under a folder."""
+    if not path.is_dir():
+        return {path: _read_file(path, path.name)}
+    found = {file: _read_file(file, file.relative_to(path).as_posix()) for file in _files_under(path)}
+    if not found:
+        raise InputError(f"{path} holds no file that can be loaded ({', '.join(_TEXT + _TABLES + _YAML)}).")
+    return found
+
+
+def _files_under(folder: Path) -> list[Path]:
+    files = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        for name in sorted(names):
+            file = Path(parent, name)
+            if name.startswith((".", "~$")):  # Hidden, or Excel's lock on an open workbook.
+                continue
+            if file.suffix.lower() not in _TEXT + _TABLES + _YAML:
+                log.warning("%s was not loaded: files of its kind are not read.", file)
+            elif not Path(os.path.realpath(file)).is_relative_to(folder):
+                log.warning("%s was not loaded: it links to a file outside the folder.", file)
+            elif not file.is_file() or file.stat().st_size:
+                files.append(file)
+        if len(files) > MAX_FILES:
+            raise InputError(f"{folder} holds more than {MAX_FILES:,} files. Load its folders one by one.")
+    return files
+
+
+def _read_file(path: Path, source: str) -> list[Item]:
+    suffix = path.suffix.lower()
+    records: list[Record]
+    if suffix in _TEXT or not suffix or not path.exists():
+        records = [(str(path), {"text": read_text(path)})]
+    elif suffix in (*_TABLES, ".xls"):
+        records = [(row.where, row) for row in read_table(path, _FIELDS, required=())]
+    elif suffix in _YAML:
+        records = list(_yaml_records(load_yaml(read_text(path), path), path, 1))
+    else:
+        raise InputError(
+            f"{path} is not a kind of file that can be loaded ({', '.join(_TEXT + _TABLES + _YAML)}). "
+            "Read it with a LangChain loader and pass the result to add_documents."
+        )
+    items: dict[str, Item] = {}
+    for where, fields in records:
+        try:
+            for item in _items(fields, source):
+                if items.setdefault(item.id, item).text != item.text:
+                    raise InputError(f"The question {item.question!r} already has another answer above.")
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+    if not items:
+        raise InputError(f"{path} holds no questions and no text.")
+    return list(items.values())
+
+
+def _items(fields: Mapping[str, Any], file: str) -> list[Item]:
+    source = fields.get("source") or file
+    question, text = fields.get("question"), fields.get("text")
+    if question or fields.get("answer"):
+        questions = question if question and isinstance(question, list) else [question or fields.get("title")]
+        return [faq(wording or "", fields.get("answer") or text or "", source) for wording in questions]
+    if not text:
+        raise InputError("Expected 'question' and 'answer', or 'text'.")
+    if fields.get("title") and isinstance(text, str):
+        text = f"# {fields['title']}\n{text}"
+    return [item_from({"text": text, "source": source})]
+
+
+def _yaml_records(node: Any, path: Path, line: int) -> Iterator[Record]:
+    """Records in lists, `question: answer` pairs, or either under headings such as `faqs:`."""
+    if isinstance(node, YamlList):
+        for position, child in enumerate(node):
+            yield from _yaml_records(child, path, node.lines[position])
+    elif isinstance(node, YamlMapping):
+        fields = {
+            _FIELD_OF[normalize(key)]: value for key, value in node.items() if normalize(key) in _FIELD_OF
+        }
+        nested = any(
+            isinstance(value, list) and value and isinstance(value[0], dict) for value in node.values()
+        )
+        if fields.keys() & {"question", "answer", "text"} and not nested:
+            yield f"{path}, line {line}", fields
+            return
+        grouped = any(not isinstance(value, str) for value in node.values())
+        for key, value in node.items():
+            if isinstance(value, dict) and "answer" in value and not value.keys() & {"question", "questions"}:
+                yield f"{path}, line {node.lines[key]}", {"question": key, **value}
+            elif not isinstance(value, str):
+                yield from _yaml_records(value, path, node.lines[key])
+            elif not grouped or key.endswith(("?", "？")):  # Otherwise a remark, such as `version: 2`.
+                yield f"{path}, line {node.lines[key]}", {"question": key, "answer": value}
+    elif node is not None:
+        raise InputError(f"{path}, line {line}: expected 'question' and 'answer', or 'text'.")
