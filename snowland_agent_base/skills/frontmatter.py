@@ -16,7 +16,7 @@ _PROSE_FIELDS = ("description", "compatibility")
 
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^(?:---+|\.\.\.)[ \t]*$", re.MULTILINE)
-_ENTRY = re.compile(r"( *)([\w.-]+) *(:(?:[ \t]+|$)|[:：][ \t]*)(.*)")
+_ENTRY = re.compile(r"( *+(?:- +)*+)([^\s:：#\[{][^:：]*+)(:(?:[ \t]+|$)|[:：][ \t]*)(.*)")
 _BLOCK = re.compile(r"[|>][-+\d]{0,2}(?:\s+#.*)?$")
 _ANCHOR_OR_ALIAS = re.compile(r"&[\w-]+(?:\s|$)|\*[\w-]+$|!!")
 _QUOTED = re.compile(r"""(?:"(?:[^"\\]|\\[\s0abtnvfre"/\\N_LP]|\\[xuU][\da-fA-F]{2})*+"|'(?:[^']|'')*+')""")
@@ -67,14 +67,15 @@ def _mend(lines: list[str]) -> list[tuple[int, str]]:
         if not (entry := _ENTRY.match(lines[start])):
             continue
         indent, key, separator, value = entry.groups()
-        is_prose = not indent and key.lower() in _PROSE_FIELDS
+        is_prose = not indent and key.strip(" \"'").lower() in _PROSE_FIELDS
         if separator[0] == "：" or (separator == ":" and value):
             if indent:  # Perhaps a URL or a Chinese sentence on a line of its own.
                 continue
             lines[start] = f"{key}: {value}"
             notes.append((start, f"Write an ASCII colon and a space after {key}."))
-        if not is_prose and not _COMMENT.sub("", value).strip():
-            continue  # A mapping or a list follows.
+        following = lines[index].lstrip() if index < len(lines) else ""
+        if not is_prose and not _COMMENT.sub("", value).strip() and not following.startswith(("{", "[")):
+            continue  # A mapping or a list follows, an entry to a line.
         while index < len(lines) and (not lines[index].strip() or _depth(lines[index]) > len(indent)):
             if not lines[index].startswith(" ") and _indent_with_spaces(lines, index):
                 notes.append((index, "Indent with plain spaces."))

@@ -20,7 +20,7 @@ MAX_MATCHES = 3
 _WEAK_EVIDENCE = 0.5  # The most that all other words add up to: less than any threshold.
 _WHOLE_NAME = 0.4
 _SHARE_OF_BEST = 0.6
-_FRAGMENT = 0.06
+_FRAGMENT = 0.05
 # Closeness is in standard deviations. Chance reaches about 3 among hundreds of skills.
 CLOSENESS_THRESHOLD = 5.0
 _LEAD_OVER_SMALL_TALK = 3.0
@@ -100,7 +100,7 @@ class Matcher:
         evidence, order = self._word_scores(query)
         keyed = self._keyword_holders(text)
         order[keyed] += TOPICAL
-        related = order > 2 * _FRAGMENT  # A fragment or two in common is chance.
+        related = (evidence > 0) | (order > 2.5 * _FRAGMENT)  # A fragment or two in common is chance.
         if closeness is not None:
             # When no skill stands out, the vectors may mean nothing, and only break ties.
             stands_out = closeness.deviations.max() >= _ABOVE_CHANCE
@@ -135,7 +135,8 @@ class Matcher:
             for position, name in self._names.get(term, ()):
                 if name <= query.keys():
                     evidence[position] += _WHOLE_NAME
-        similar = self._fragments.scores(fragments(query)) * (_FRAGMENT / self._fragments.idf(""))
+        rarest = math.log(1 + (len(self.skills) - 0.5) / 1.5)  # The idf of a fragment with one holder.
+        similar = self._fragments.scores(fragments(query)) * (_FRAGMENT / rarest)
         return evidence, topical + weak + similar
 
     def _keyword_holders(self, text: str) -> list[int]:
