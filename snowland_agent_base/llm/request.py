@@ -107,11 +107,13 @@ def _content(message: BaseMessage, role: str) -> Any:
 
 
 def _calls(message: AIMessage, position: int) -> list[Wire]:
-    calls = [(call["id"], call["name"], call["args"]) for call in message.tool_calls]
+    calls: dict[str, Wire] = {}
     # Servers parse the arguments in a history too, so broken ones would spoil every later request.
-    broken = [(call.get("id"), call.get("name")) for call in message.invalid_tool_calls]
-    wire = [_call(call_id or f"call_{position}_{n}", *rest) for n, (call_id, *rest) in enumerate(calls)]
-    return wire + [_call(call_id, name, {}) for call_id, name in broken if call_id]
+    broken: list[Any] = [{**call, "args": {}} for call in message.invalid_tool_calls]
+    for call in [*message.tool_calls, *broken]:
+        call_id = call["id"] if call["id"] and call["id"] not in calls else f"call_{position}_{len(calls)}"
+        calls[call_id] = _call(call_id, call["name"], call["args"])
+    return list(calls.values())
 
 
 def _call(call_id: str, name: Any, arguments: Any) -> Wire:

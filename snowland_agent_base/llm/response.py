@@ -43,6 +43,7 @@ class Assembly:
         self.finish_reason: str | None = None
         self._model, self._tools = model, tools
         self._id: str | None = None
+        self._streamed = False
         self._text: list[str] = []
         self._reasoning: list[str] = []
         self._calls: list[tuple[int, _Call]] = []
@@ -68,6 +69,7 @@ class Assembly:
         if usage := event.get("usage"):
             self._usage = _usage(usage) or self._usage
         choice = (event.get("choices") or [{}])[0]
+        self._streamed = self._streamed or "delta" in choice
         whole = "delta" not in choice and "message" in choice
         part = choice["message"] if whole else choice.get("delta") or {}
         for position, call in enumerate(part.get("tool_calls") or ()):
@@ -119,7 +121,7 @@ class Assembly:
 
     def message(self) -> AIMessage:
         if self.finish_reason is None:
-            raise errors.incomplete()
+            raise errors.incomplete() if self._streamed else errors.malformed("a reply without a message")
         calls, invalid = self._sorted_calls()
         reasoning = "".join(self._reasoning)
         return AIMessage(

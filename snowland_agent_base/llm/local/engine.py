@@ -1,6 +1,6 @@
 """Text from a causal language model, token by token, reusing the work done for earlier prompts."""
 
-import os
+import inspect
 import threading
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -47,6 +47,8 @@ class Engine:
         ends = self._model.generation_config.eos_token_id
         self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         self.control_tokens = [str(t) for t in self._tokenizer.added_tokens_decoder.values() if t.special]
+        renamed = "cache" in inspect.signature(self._model.forward).parameters  # Within transformers 5.
+        self._cache_argument = "cache" if renamed else "past_key_values"
         self._lock = threading.Lock()
         self._prefixes: list[tuple[list[int], list[tuple[Any, Any]]]] = []
 
@@ -92,7 +94,8 @@ class Engine:
         torch = self._torch
         with self._lock, torch.inference_mode():
             ids = torch.tensor([block], device=self._model.device)
-            scores = self._model(ids, past_key_values=cache, use_cache=True, logits_to_keep=1).logits[0, -1]
+            options = {self._cache_argument: cache, "use_cache": True, "logits_to_keep": 1}
+            scores = self._model(ids, **options).logits[0, -1]
             if not temperature:
                 return int(scores.argmax())
             return int(torch.multinomial(torch.softmax(scores.float() / temperature, -1), 1))
@@ -125,7 +128,8 @@ class Engine:
 
 
 def _common(first: list[int], second: list[int]) -> int:
-    return len(os.path.commonprefix([first, second]))
+    differing = (at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+    return next(differing, min(len(first), len(second)))
 
 
 def _widen_products(torch: Any, model: Any) -> None:
