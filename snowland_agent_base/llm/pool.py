@@ -16,8 +16,9 @@ from typing import Any, Generic, TypeVar
 
 import httpx
 
+from .connection import IDLE_SECONDS, AsyncConnection
+
 T = TypeVar("T")
-IDLE_SECONDS = 30.0
 
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=1, keepalive_expiry=IDLE_SECONDS)
 
@@ -61,7 +62,7 @@ class _Idle(Generic[T]):
             return None
 
 
-_AsyncIdle = _Idle[httpx.AsyncHTTPTransport]
+_AsyncIdle = _Idle[httpx.AsyncBaseTransport]
 
 
 async def _close_with_loop(idle: _AsyncIdle) -> AsyncGenerator[None, None]:
@@ -99,7 +100,7 @@ class Pool:
         if stale := self._idle.put(transport):
             stale.close()
 
-    async def atake(self) -> httpx.AsyncHTTPTransport:
+    async def atake(self) -> httpx.AsyncBaseTransport:
         loop = asyncio.get_running_loop()
         entry = self._loops.get(loop)
         if entry is None:
@@ -109,9 +110,14 @@ class Pool:
             closer = _close_with_loop(idle)
             entry = self._loops[loop] = (idle, closer)
             await anext(closer)
-        return entry[0].take() or httpx.AsyncHTTPTransport(**self._options)
+        return entry[0].take() or self._new_async()
 
-    async def aput(self, transport: httpx.AsyncHTTPTransport) -> None:
+    def _new_async(self) -> httpx.AsyncBaseTransport:
+        if self._options["proxy"]:
+            return httpx.AsyncHTTPTransport(**self._options)
+        return AsyncConnection(self._options["verify"] if self._url.scheme == "https" else None)
+
+    async def aput(self, transport: httpx.AsyncBaseTransport) -> None:
         entry = self._loops.get(asyncio.get_running_loop())
         if stale := (entry[0].put(transport) if entry else transport):
             await stale.aclose()

@@ -18,7 +18,7 @@ WAYS = {
 }
 
 
-def spec(name, description="A tool.", **properties):
+def spec(name, description="A tool.", /, **properties):
     parameters = {"type": "object", "properties": properties, "required": list(properties)}
     return {
         "type": "function",

@@ -17,12 +17,12 @@ from pydantic import ConfigDict, Field, PrivateAttr
 from .. import errors
 from ..request import Wire, own_names, renamed, tool_options, wire_messages
 from ..response import closing_chunk, new_call_id
-from .conversation import OPENING, Conversation
+from .choosing import choose_call
+from .conversation import Conversation
 from .engine import Engine, Tally
 from .loading import load
-from .output import Output, first_object, name_and_arguments
+from .output import Output
 
-_CALL_TOKENS = 256
 _PROBE = {"type": "function", "function": {"name": "probe_tool", "description": "", "parameters": {}}}
 
 
@@ -100,8 +100,9 @@ class LocalChatModel(BaseChatModel):
             yield from self._write(prompt, output, tally, kwargs)
             written = output.calls()
         else:
-            conversation = Conversation(wire)
-            written = self._choose(conversation, tools, forced, tally)
+            functions = [tool["function"] for tool in tools]
+            conversation = Conversation(wire, functions)
+            written = self._choose(conversation, functions, forced, tally)
             if not written:
                 yield from self._write(self._render(conversation.for_answering()), output, tally, kwargs)
         yield ChatGenerationChunk(
@@ -111,21 +112,11 @@ class LocalChatModel(BaseChatModel):
     def _choose(
         self, conversation: Conversation, tools: list[Wire], forced: bool, tally: Tally
     ) -> list[tuple[str, Wire | str]]:
-        """The one call that the model wants next, or none."""
-        if not (tools := tools if forced else conversation.tools_left(tools)):
+        if not (tools := tools if forced else conversation.tools_worth_offering()):
             return []
-        text = '{"name": "' if forced else ""
-        prompt = self._render(conversation.for_choosing(tools)) + OPENING + text
-        call = None
-        with closing(self._engine.generate(prompt, _CALL_TOKENS, 0, tally)) as pieces:
-            for piece in pieces:
-                text += piece
-                if (call := first_object(text)) or text.lstrip()[:1] not in ("", "{"):
-                    break
-        name, arguments = name_and_arguments(call)
-        if name not in [tool["function"]["name"] for tool in tools] or arguments is None:
-            return []
-        return [(name, arguments)] if forced or conversation.allows(name, arguments) else []
+        prompt = self._render(conversation.for_choosing(tools))
+        call = choose_call(self._engine, prompt, conversation, tools, forced, tally)
+        return [call] if call else []
 
     def _write(
         self, prompt: str, output: Output, tally: Tally, options: Wire

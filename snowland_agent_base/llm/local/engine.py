@@ -2,7 +2,7 @@
 
 import inspect
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ KEPT_PREFIXES = 4
 KEPT_TOKENS = 2500  # About 0.5 GB for the default model.
 _PROMPT_BLOCK = 512
 _WIDENED_FROM_TOKENS = 4
-_WIDENED_ROWS = 1024
+_WIDENED_ROWS = 256
 
 
 @dataclass
@@ -26,6 +26,14 @@ class Tally:
     cached: int = 0
     written: int = 0
     finish_reason: str = "stop"
+    _prompt: tuple[int, ...] = ()
+
+    def begin(self, prompt: list[int], cached: int) -> None:
+        """A prompt that only continues the one before is not counted twice."""
+        again = min(_common(self._prompt, prompt), cached)
+        self.read += len(prompt) - again
+        self.cached += cached - again
+        self._prompt, self.finish_reason = tuple(prompt), "stop"
 
 
 class Engine:
@@ -72,7 +80,7 @@ class Engine:
                 )
             cache, done = self._recall(tokens)
         start = shown = len(tokens)
-        tally.read, tally.cached, tally.finish_reason = tally.read + start, tally.cached + done, "stop"
+        tally.begin(tokens, done)
         try:
             for _ in range(min(limit, self.context - start)):
                 while done < len(tokens):
@@ -127,7 +135,7 @@ class Engine:
         self._prefixes = kept  # No lock: the collector may close a generator while this thread holds it.
 
 
-def _common(first: list[int], second: list[int]) -> int:
+def _common(first: Sequence[int], second: Sequence[int]) -> int:
     differing = (at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
     return next(differing, min(len(first), len(second)))
 

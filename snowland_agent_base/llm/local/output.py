@@ -51,7 +51,7 @@ class Output:
             except (ValueError, RecursionError):
                 value = None
             for call in value if isinstance(value, list) else [value]:
-                name, arguments = name_and_arguments(call)
+                name, arguments = _name_and_arguments(call)
                 if not name and (named := _NAME.search(block)):
                     name = named[1]
                 found.append((name, block.strip() if arguments is None else arguments))
@@ -76,7 +76,7 @@ def first_object(text: str) -> Wire | None:
     return value if isinstance(value, dict) else None
 
 
-def name_and_arguments(call: object) -> tuple[str, Wire | None]:
+def _name_and_arguments(call: object) -> tuple[str, Wire | None]:
     if not isinstance(call, dict) or not isinstance(call.get("name"), str):
         return "", None
     arguments = call.get("arguments", call.get("parameters", {}))
