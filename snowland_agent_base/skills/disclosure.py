@@ -16,7 +16,7 @@ from .scripts import run_script
 MAX_CANDIDATES = 8
 MAX_INSTRUCTIONS = 100_000
 LISTED_FILES = 30
-PAGE = 6000
+PAGE = 16_000
 REPLAYED_MESSAGES = 20
 
 
@@ -39,12 +39,14 @@ class Disclosure:
         shelf = registry._shelf
         if not shelf.skills and not notes.get("skills"):
             return
-        if "skills" not in notes:
-            notes["skills"] = self._replayed(run, shelf)
-        self._store(run, [name for name in notes["skills"] if name in shelf.skills])
+        if "skills" not in notes and run._thread.messages:
+            notes["skills"] = await run.call(self._replayed, run, shelf)
+        self._store(run, [name for name in notes.get("skills", ()) if name in shelf.skills])
         wanted = [(skill, "forced") for skill in shelf.forced(run.input)]
         if not wanted and (self.auto_activate or self._is_crowded(shelf)):
             wanted = await self._matches(run, shelf)
+        if run.input != run._root.input:  # A model wrote this sub-agent's message.
+            wanted = [(skill, reason) for skill, reason in wanted if not skill.disable_model_invocation]
         self._switch_on(run, wanted)
         for skill in self._active(run):
             if skill.path and self._files.get(skill.name, (None,))[0] is not skill:

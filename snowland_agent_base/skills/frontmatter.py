@@ -82,9 +82,8 @@ def _mend(lines: list[str]) -> list[tuple[int, str]]:
             index += 1
         meant = _as_meant([value, *lines[start + 1 : index]], is_prose)
         if meant is not None:
-            lines[start:index] = [f"{indent}{key}: {json.dumps(meant, ensure_ascii=False)}"] + [""] * (
-                index - start - 1
-            )
+            lines[start:index] = [""] * (index - start)
+            lines[start] = f"{indent}{key}: {json.dumps(meant, ensure_ascii=False)}"
             notes.append((start, f"Put the value of {key} in quotes: YAML would refuse it or cut it short."))
     return notes
 

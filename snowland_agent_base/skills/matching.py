@@ -23,7 +23,6 @@ _SHARE_OF_BEST = 0.6
 _FRAGMENT = 0.05
 # Closeness is in standard deviations. Chance reaches about 3 among hundreds of skills.
 CLOSENESS_THRESHOLD = 5.0
-_LEAD_OVER_SMALL_TALK = 3.0
 _ABOVE_CHANCE = 3.0
 _VECTOR_WEIGHT, _DOUBTFUL_VECTOR_WEIGHT = 0.75, 0.25
 
@@ -66,6 +65,11 @@ class Ranking:
 def threshold_for(skills: int) -> float:
     """Among a few skills one topical word is enough. Among hundreds, some description holds any word."""
     return min(max(0.3 + 0.16 * math.log(skills or 1), 0.55), 1.15)
+
+
+def _lead_for(skills: int) -> float:
+    """Likewise, the more skills there are, the likelier that one is nearer to a chat than small talk is."""
+    return min(0.5 + 0.5 * math.log(skills), 3.0)
 
 
 def _summary(skill: Skill) -> str:
@@ -156,7 +160,7 @@ class Matcher:
             if (
                 not enough[nearest]
                 and closeness.deviations[nearest] >= CLOSENESS_THRESHOLD
-                and closeness.lead[nearest] >= _LEAD_OVER_SMALL_TALK
+                and closeness.lead[nearest] >= _lead_for(len(self.skills))
             ):
                 reasons.setdefault(nearest, "meaning")
         for position in best(order, limit, enough):

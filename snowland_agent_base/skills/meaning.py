@@ -29,7 +29,7 @@ _SMALL_TALK = {
         | 你住在哪里？ | 现在几点了？ | 不好意思，能再说一遍吗？ | 我想再了解一下
     """,
 }
-_LEAST_SPREAD = 0.03
+_LEAST_SPREAD = 0.02
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,9 @@ class Meanings:
                 skills, small_talk = self._embedded(summaries), self._embedded(_small_talk(language))
                 background = skills @ small_talk.T
                 spread = background.std(axis=1, ddof=1)
-                spread = np.maximum(spread, max(float(spread.mean()), _LEAST_SPREAD))
+                # So few sentences can agree by chance, which would make any message stand out.
+                among_small_talk = (small_talk @ small_talk.T)[np.triu_indices(len(small_talk), 1)]
+                spread = np.maximum(spread, max(spread.mean(), among_small_talk.std() / 2, _LEAST_SPREAD))
                 self._prepared[language] = skills, small_talk, background.mean(axis=1), spread
             return self._prepared[language]
 

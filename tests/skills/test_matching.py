@@ -6,6 +6,7 @@ import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from snowland_agent_base.skills import skill
+from snowland_agent_base.testing import FakeEmbeddings
 
 from .support import FORM, HOURS, ORDERS, PDF, REFUNDS_ZH, names, registry_of
 
@@ -48,7 +49,9 @@ class TopicEmbedding:
         return [self.embed_query(text) for text in texts]
 
 
-@pytest.mark.parametrize("embedding", [None, DigestEmbedding(), DeterministicFakeEmbedding(size=64)])
+@pytest.mark.parametrize(
+    "embedding", [None, DigestEmbedding(), DeterministicFakeEmbedding(size=64), FakeEmbeddings()]
+)
 @pytest.mark.parametrize("size", range(1, 6))
 def test_every_small_registry(size, embedding):
     for skills in combinations([PDF, ORDERS, REFUNDS_ZH, FORM, HOURS], size):
