@@ -109,7 +109,7 @@ def reindex(
 
     if _is_place(target) == (embedding is None):
         raise ConfigurationError(
-            "Name the agent as module:name, whose model is then used; or a folder or URL with --embedding MODEL."
+            "Name the agent as module:name, which brings its model; or a folder or URL and --embedding."
         )
     bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console)
     with _opened(target, collection, embedding) as memory, bar:

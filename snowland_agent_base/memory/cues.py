@@ -19,6 +19,11 @@ _TOPICS = {
     "#taste": ("prefer favorite favourite", "喜欢 偏好 最爱"),
     "#allergy": ("allergy allergic", "过敏"),
 }
+# A fact about one of these is no correction of a fact about the user, nor the other way round.
+_OTHERS = (
+    "wife husband partner mother mom mum father dad parents sister brother daughter son friend boss "
+    "colleague dog cat 妻 夫 婆 妈 母 爸 父 姐 妹 哥 弟 友 狗 猫"
+)
 _FILLER = (
     "want need like know tell get give help thank hello hi hey ok okay yes sure say said remember forget "
     "remind make go think one today user assistant actually now good great noted got "
@@ -59,6 +64,16 @@ def _filler() -> frozenset[str]:
     return frozenset(term for word in _FILLER.split() for term in (terms(word) if word.isascii() else [word]))
 
 
+@cache
+def _others() -> frozenset[str]:
+    return frozenset(terms(_OTHERS))
+
+
+def names_one_thing(unit: str) -> bool:
+    """An order number, say, or a relative: a fact without it is about something else."""
+    return unit in _others() or any(map(str.isdigit, unit))
+
+
 def memory_terms(text: str) -> list[str]:
     """A text's terms, and the topics that they belong to."""
     found, topics = terms(" ".join(sides(text))), _topics()
@@ -93,6 +108,12 @@ class Gist(NamedTuple):
         """How much of this is in the other, from 0 to 1."""
         ours, theirs = self.units(), other.units()
         return len(ours & theirs) / len(ours) if ours else 0.0
+
+    def topics(self) -> set[str]:
+        return {word for word in self.words if word[0] == "#"}
+
+    def others(self) -> frozenset[str]:
+        return (self.words | self.characters) & _others()
 
     def units(self) -> frozenset[str]:
         """Without Chinese pairs, which mostly straddle two words and so differ between wordings."""

@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING
 
 from ..retrieval import best, fuse
 from ..retrieval.embedder import similarity_floor
-from .cues import CHANGE, OPEN, QUESTION, RETRACTION, Gist, gist, memory_terms, same_message, statements
+from .cues import (
+    CHANGE,
+    OPEN,
+    QUESTION,
+    RETRACTION,
+    Gist,
+    gist,
+    memory_terms,
+    names_one_thing,
+    same_message,
+    statements,
+)
 from .entries import Entry, sides
 from .index import UserIndex
 
@@ -18,9 +29,10 @@ VECTOR_WEIGHT = 0.5
 # The share of a neighbour's score that a memory gains: the turn that answers rarely repeats the subject.
 NEXT_TO, AFTER_QUESTION, NEXT_BUT_ONE = 0.4, 0.8, 0.3
 CONVERSATION = 20  # With fewer memories, neighbours are more likely unrelated facts than turns of one talk.
+BRIEF = 12  # Words. A longer statement says several things, and one word in common proves little.
 SPARE = 8  # Candidates beyond those asked for, among which a correction may be.
 # Closeness runs from 0, for unrelated texts under the model in use, to 1.
-RELEVANT, SAME_SUBJECT = 0.25, 0.45
+RELEVANT, SAME_SUBJECT, PARAPHRASE = 0.25, 0.45, 0.7
 
 
 class Selection:
@@ -108,23 +120,38 @@ class Selection:
             yield old
 
     def _replaces(self, new: int, old: int) -> bool:
+        """Whether a later statement takes the place of an earlier one, as far as the query is concerned."""
         flags = self._index.flags
         if (flags[new] | flags[old]) & QUESTION:
             return False
-        newer, older = self._stated(new), self._stated(old)
-        if flags[new] & RETRACTION and new == old + 1 and not _topics(newer) - _topics(older):
+        newer, older, changed = self._stated(new), self._stated(old), flags[new] & CHANGE
+        if flags[new] & RETRACTION and new == old + 1 and newer.topics() <= older.topics():
             return True
-        asked = self._query.units() & older.units()
-        kept = asked & newer.units()
-        if flags[new] & CHANGE:
-            if asked and (len(kept) > len(asked) / 2 or any(unit[0] == "#" for unit in kept)):
-                return True
-            return len(kept) >= len(asked) / 2 and (older.share_in(newer) >= 0.3 or self._alike(new, old))
-        if kept != asked:
+        query, before, after = self._telling(self._query), self._telling(older), newer.units()
+        asked, overlap = query & before, len(before & after) / max(len(before), 1)
+        if any(map(names_one_thing, asked - after)) or (
+            newer.others() and not older.others() and not changed
+        ):
             return False
-        if older.share_in(newer) >= 0.6 or (not asked and self._alike(new, old, 0.7)):
+        if not asked:  # Found by its meaning alone.
+            return self._is_close(old) and self._alike(new, old, SAME_SUBJECT if changed else PARAPHRASE)
+        on_topic, brief = bool(asked & newer.topics()), max(len(before), len(after)) <= BRIEF
+        if changed and on_topic and (brief or asked == query):
             return True
-        return bool(asked) and (asked == self._query.units() or self._as_close(new, old))
+        if changed:
+            kept = len(asked & after) / len(asked)
+            similar = overlap >= 0.3 or self._alike(new, old, SAME_SUBJECT)
+            return (kept >= 0.5 and similar) or (kept > 0.5 and (brief or asked == query))
+        if not brief or not asked <= after:
+            return False
+        central = on_topic or len(asked) >= len(query) / 2
+        return asked == query or overlap >= 0.6 or (central and self._as_close(new, old))
+
+    def _telling(self, text: Gist) -> frozenset[str]:
+        """Its words, less those that are all over a long history, such as a speaker's name."""
+        words, units = self._index.words, text.units()
+        common = max(CONVERSATION, len(words) / 10)
+        return frozenset(unit for unit in units if unit[0] == "#" or words.frequency(unit) <= common) or units
 
     def _matches_as_well(self, new: int, old: int) -> bool:
         newer, older = (gist(self._index.entries[at].text) for at in (new, old))
@@ -133,7 +160,7 @@ class Selection:
     def _as_close(self, new: int, old: int) -> bool:
         return self._closeness is None or bool(self._closeness[new] >= self._closeness[old] - 0.1)
 
-    def _alike(self, new: int, old: int, closeness: float = SAME_SUBJECT) -> bool:
+    def _alike(self, new: int, old: int, closeness: float) -> bool:
         vectors = self._index.vectors
         needed = self._floor + closeness * (1 - self._floor)
         return vectors is not None and bool(vectors[new] @ vectors[old] >= needed)
@@ -164,10 +191,6 @@ def _in_context(scores: Scores, asks: Scores) -> Scores:
     near, far = np.maximum(before, NEXT_TO * around[3:-1]), np.maximum(around[:-4], around[4:])
     in_context: Scores = scores + near + NEXT_BUT_ONE * far
     return in_context
-
-
-def _topics(text: Gist) -> set[str]:
-    return {word for word in text.words if word[0] == "#"}
 
 
 def _repeats(fact: Gist, answer: Gist) -> bool:

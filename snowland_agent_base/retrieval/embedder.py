@@ -22,9 +22,10 @@ WORDS_ONLY = ""  # The fingerprint of a store without vectors.
 # Part of the stored formats: a model is known by its vector for this text, since names are often missing.
 _PROBE = "Please send order 42 to my new address. 请把订单寄到我的新地址。"
 _SAME_MODEL_DISTANCE = 0.15  # Hardware and rounding move a unit vector far less, another model far more.
+# Alike in form, as one person's messages are, and in nothing else.
 _UNRELATED = {
-    "en": ("Glaciers carved this valley.", "Who tuned the violin?", "Invoices go out on Fridays."),
-    "zh": ("冰川塑造了这条山谷。", "谁给小提琴调过音？", "发票每周五寄出。"),
+    "en": ("My violin is in the attic.", "What is my invoice total?", "I think the glacier is melting."),
+    "zh": ("我的小提琴在阁楼上。", "我的发票是多少钱？", "我觉得那是融化的冰川。"),
 }
 
 

@@ -30,6 +30,7 @@ _JOINER = re.compile("[._@/-]")
 _LONGEST_CACHED = 64
 _stemmer_lock = threading.Lock()  # A Snowball stemmer holds state while it works.
 
+_MARK = re.compile("[,;:?!]")
 _SPACE_BESIDE_HAN_OR_MARK = re.compile(f"(?<=[{HAN}]) | (?=[{HAN}])|(?<!\\d) (?=[,;:?!])|(?<=[^\\d][,;:?!]) ")
 
 
@@ -84,4 +85,6 @@ def question_key(text: str) -> str:
     Nothing else is, since one character can turn 开通 into 关闭 and one dot 15 into 1.5.
     """
     key = normalize(text).rstrip(" .?!,;~。、")
-    return _SPACE_BESIDE_HAN_OR_MARK.sub("", key)
+    if key.isascii() and not _MARK.search(key):
+        return key
+    return _SPACE_BESIDE_HAN_OR_MARK.sub("", key) if " " in key else key

@@ -14,7 +14,9 @@ from ..entries import FORMAT, MemoryStoreError, check_format
 BUSY_SECONDS = 30.0
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS state (one INTEGER PRIMARY KEY, revision INTEGER NOT NULL, embedding TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS state (
+    one INTEGER PRIMARY KEY, revision INTEGER NOT NULL, embedding TEXT NOT NULL
+);
 INSERT OR IGNORE INTO state VALUES (1, 0, '');
 CREATE TABLE IF NOT EXISTS items (
     id TEXT PRIMARY KEY, question TEXT, text TEXT NOT NULL, source TEXT NOT NULL, metadata TEXT NOT NULL,

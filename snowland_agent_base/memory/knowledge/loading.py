@@ -60,7 +60,8 @@ def _read_file(path: Path, source: str) -> list[Item]:
     suffix = path.suffix.lower()
     records: list[Record]
     if suffix in _TEXT or not suffix or not path.exists():
-        records = [(str(path), {"text": read_text(path)})]
+        text = read_text(path)
+        records = [(str(path), {"text": text})] if text.strip() else []
     elif suffix in (*_TABLES, ".xls"):
         records = [(row.where, row) for row in read_table(path, _FIELDS, required=())]
     elif suffix in _YAML:
@@ -79,7 +80,7 @@ def _read_file(path: Path, source: str) -> list[Item]:
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
     if not items:
-        raise InputError(f"{path} holds no questions and no text.")
+        raise InputError(f"{path} is empty: it holds no questions and no text.")
     return list(items.values())
 
 
