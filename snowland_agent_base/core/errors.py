@@ -56,6 +56,10 @@ class Aborted(BaseException):
     """Unwinds an aborted run. Not an `Exception`, so that retry loops and middleware let it pass."""
 
 
+class Pause(BaseException):
+    """Unwinds a call that must wait for approval. Not an `Exception`, for the same reason."""
+
+
 def describe(error: BaseException) -> str:
     """One bounded line about an error, for results and logs."""
     text = str(error).strip()

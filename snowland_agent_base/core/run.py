@@ -53,13 +53,16 @@ class Run:
         self.context = turn["context"]
         self._turn = turn
         self._thread = thread
-        self._root: Run = parent._root if parent else self
         self.id: str = parent.id if parent else turn["id"]
         self._listeners: Sequence[Listener] = parent._listeners if parent else ()
         self._abort: Job[None] | None = parent._abort if parent else None
         self._session: Any = parent._session if parent else None
         self._stream: Any = None
         self._scratch: dict[str, Any] = {}  # Worked out once per run; never stored.
+
+    @property
+    def _root(self) -> "Run":
+        return self.parent._root if self.parent else self
 
     @property
     def input(self) -> str:
@@ -109,6 +112,8 @@ class Run:
             return
         event = {"type": type} if isinstance(type, str) else {"type": "custom", **type}
         event = {"run_id": self.id, "thread_id": self.thread_id, "agent": self.agent.name, **fields, **event}
+        if self.parent is not None:
+            event["depth"] = len(self._lineage()) - 1
         for listener in self._listeners:
             try:
                 outcome = listener(event)
@@ -133,6 +138,10 @@ class Run:
 
     async def sleep(self, seconds: float) -> None:
         await waiting.sleep(seconds, self._abort)
+
+    def _lineage(self) -> list["Run"]:
+        """This run, then the runs that it serves."""
+        return [self, *self.parent._lineage()] if self.parent else [self]
 
     def _degrade(self, layer: str, error: BaseException | str) -> None:
         """Name a failed layer in the result; the run goes on without it."""

@@ -1,5 +1,6 @@
 """What a conversation remembers, as plain JSON: a thread, its open turns, and their calls."""
 
+from collections.abc import Iterator
 from typing import Any, NotRequired, TypedDict
 
 from ..messages import Message
@@ -16,6 +17,17 @@ class Observation(TypedDict):
     status: NotRequired[str]
 
 
+def succeeded(name: str, result: Any) -> Observation:
+    return {"success": True, "name": name, "result": result, "error": None}
+
+
+def failed(name: str, error: str, status: str | None = None) -> Observation:
+    observation: Observation = {"success": False, "name": name, "result": None, "error": error}
+    if status:
+        observation["status"] = status
+    return observation
+
+
 class Call(TypedDict):
     """A tool call that has been decided on and has no outcome yet."""
 
@@ -23,11 +35,16 @@ class Call(TypedDict):
     tool: str
     tool_input: dict[str, Any]
     thought: str
+    asked: str  # The call as it was first made, by which a repetition is noticed.
+    then: NotRequired[str]  # The answer that a rule gave beside the call.
+    fingerprint: NotRequired[str]  # Equal for identical calls of one user.
     planned: NotRequired[bool]  # By a rule, so by the developer rather than by the model.
+    effect: NotRequired[str]  # Set, and stored, just before a write is claimed.
+    key: NotRequired[str]  # An earlier identical call's idempotency key, where that is reused.
     wire: NotRequired[dict[str, Any]]  # What the provider wants to see again in the next request.
     # `held` once the gate stops it, `pending` once the request is out, then the decision's status.
     approval: NotRequired[str]
-    decision: NotRequired[dict[str, Any]]
+    request: NotRequired[dict[str, Any]]  # The approval, with its decision once there is one.
     child: NotRequired["Turn"]  # A sub-agent's turn, continued in place.
 
 
@@ -41,7 +58,8 @@ class Turn(TypedDict):
     messages: list[Any]  # Joined to the thread's when the turn ends or pauses.
     calls: list[Call]
     steps: list[dict[str, Any]]
-    rounds: int
+    rounds: int  # Decisions of the model so far.
+    tried: list[list[Any]]  # For each step that was a call: how it was asked, its round, may it recur.
     perception: dict[str, Any] | None
     skills: list[str]
     route: str | None
@@ -53,6 +71,8 @@ class Turn(TypedDict):
     citations: list[Any]
     degraded: list[dict[str, str]]
     artifacts: dict[str, Any]
+    continues: NotRequired[bool]  # The input is already in the caller's messages.
+    once: NotRequired[bool]  # Stop after one decision and its calls.
 
 
 def new_turn(text: str, context: dict[str, Any]) -> Turn:
@@ -65,6 +85,7 @@ def new_turn(text: str, context: dict[str, Any]) -> Turn:
         "calls": [],
         "steps": [],
         "rounds": 0,
+        "tried": [],
         "perception": None,
         "skills": [],
         "route": None,
@@ -79,15 +100,22 @@ def new_turn(text: str, context: dict[str, Any]) -> Turn:
     }
 
 
-def waiting_calls(turn: Turn) -> list[Call]:
-    """The calls of a turn and of its sub-agents that wait for a decision."""
-    found: list[Call] = []
+def is_ready(call: Call) -> bool:
+    """Whether a call can go ahead without anyone's decision."""
+    if "child" in call:
+        child = call["child"]
+        return child["next"] != "paused" or any(map(is_ready, child["calls"]))
+    return call.get("approval") not in ("held", "pending")
+
+
+def all_calls(turn: Turn) -> Iterator[Call]:
+    """The calls of a turn, with a sub-agent's own calls in place of the call to it."""
     for call in turn["calls"]:
-        if "child" in call:
-            found += waiting_calls(call["child"])
-        elif call.get("approval") in ("held", "pending"):
-            found.append(call)
-    return found
+        yield from all_calls(call["child"]) if "child" in call else (call,)
+
+
+def waiting_calls(turn: Turn) -> list[Call]:
+    return [call for call in all_calls(turn) if not is_ready(call)]
 
 
 class Thread:

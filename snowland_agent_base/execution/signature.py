@@ -1,0 +1,164 @@
+"""A tool's parameters, read from a function's signature or from a pydantic model."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic.fields import FieldInfo
+
+from ..core.errors import ConfigurationError
+from .json_schema import ArgumentError, coerce, tidy
+
+
+@dataclass(frozen=True, slots=True)
+class ToolContext:
+    """Annotate a parameter with this to receive it. The model neither sees nor sets it."""
+
+    user_id: str | None = None
+    thread_id: str | None = None
+    context: dict[str, Any] = field(default_factory=dict)
+    idempotency_key: str = ""
+
+
+class ModelParameters:
+    """Parameters described by a pydantic model. With `whole`, the function takes that model itself."""
+
+    def __init__(self, model: type[BaseModel], whole: str | None = None) -> None:
+        self._model, self._whole = model, whole
+        self._validate = model.__pydantic_validator__.validate_python
+        self._fields = {info.alias or name: name for name, info in model.model_fields.items()}
+        self._extra: Any = "allow" if model.model_config.get("extra") == "allow" else "forbid"
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        schema = {"type": "object", "properties": {}, **tidy(self._model.model_json_schema())}
+        schema.pop("description", None)
+        return schema
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The given arguments as Python values."""
+        model = self._parse(arguments)
+        values, fields = {**model.__dict__, **(model.__pydantic_extra__ or {})}, self._fields
+        return _Values(model, {key: values.get(fields.get(key, key), raw) for key, raw in arguments.items()})
+
+    def _parse(self, arguments: dict[str, Any]) -> Any:
+        try:
+            return self._validate(arguments, extra=self._extra)
+        except ValidationError:
+            pass
+        try:
+            return self._validate(coerce(arguments, self.schema, self.schema), extra=self._extra)
+        except ValidationError as error:
+            problems = [f"{'.'.join(map(str, e['loc'])) or 'arguments'}: {e['msg']}" for e in error.errors()]
+            raise ArgumentError("; ".join(problems[:10])) from None
+
+    def keywords(self, values: Any) -> dict[str, Any]:
+        """The function's keyword arguments, defaults included."""
+        if self._whole:
+            return {self._whole: values.model}
+        if len(values) >= len(self._fields) and self._extra == "forbid":
+            return dict(values)
+        return {**{key: getattr(values.model, name) for key, name in self._fields.items()}, **values}
+
+
+class _Values(dict[str, Any]):
+    __slots__ = ("model",)
+
+    def __init__(self, model: BaseModel, values: dict[str, Any]) -> None:
+        super().__init__(values)
+        self.model = model
+
+
+class Signature:
+    """What a function's signature and docstring say about it as a tool."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self.description, self._notes = _read_docstring(function)
+        try:
+            listed = list(inspect.signature(function).parameters.values())
+        except (TypeError, ValueError):  # Some built-ins have none.
+            listed = [inspect.Parameter("arguments", inspect.Parameter.VAR_KEYWORD)]
+        # A partial's keywords are the developer's choice, not the model's.
+        fixed = function.keywords if isinstance(function, partial) else {}
+        named = [p for p in listed if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) and p.name not in fixed]
+        self._open = any(p.kind is p.VAR_KEYWORD for p in listed)
+        self._hints = {p.name: self._hint(p) for p in named}
+        self.positional = [p.name for p in named if p.kind is p.POSITIONAL_ONLY]
+        self.context_names = [name for name, hint in self._hints.items() if _is_context(hint)]
+        self._visible = [p for p in named if p.name not in self.context_names]
+
+    def _hint(self, parameter: inspect.Parameter) -> Any:
+        hint = parameter.annotation
+        if hint is parameter.empty:
+            return type(parameter.default) if type(parameter.default) in (str, bool) else Any
+        target = inspect.unwrap(getattr(self._function, "func", self._function))
+        module = sys.modules.get(getattr(target, "__module__", ""))
+        names = getattr(target, "__globals__", None) or (vars(module) if module else {})
+        return _resolve(hint, {"ToolContext": ToolContext, **names}, parameter.name)
+
+    def parameters(self) -> ModelParameters:
+        if len(self._visible) == 1:
+            name = self._visible[0].name
+            if inspect.isclass(self._hints[name]) and issubclass(self._hints[name], BaseModel):
+                return ModelParameters(self._hints[name], whole=name)
+        # Aliases, because a parameter may be called `schema`, `json` or `_x`, and a pydantic field may not.
+        fields: dict[str, Any] = {f"field_{i}": self._field(p) for i, p in enumerate(self._visible)}
+        config = ConfigDict(extra="allow" if self._open else "ignore", allow_inf_nan=False)
+        try:
+            parameters = ModelParameters(create_model("Arguments", __config__=config, **fields))
+            _ = parameters.schema
+        except PydanticUserError as error:
+            raise ConfigurationError(
+                f"A parameter has a type that a model cannot send as JSON: {error.message.splitlines()[0]}"
+            ) from None
+        return parameters
+
+    def _field(self, parameter: inspect.Parameter) -> tuple[Any, Any]:
+        hint, default = self._hints[parameter.name], parameter.default
+        extras = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
+        note = next((e for e in extras if isinstance(e, str)), self._notes.get(parameter.name))
+        if isinstance(default, FieldInfo):
+            hint, default = Annotated[hint, default], parameter.empty
+        elif default is None:
+            hint = Annotated[get_args(hint)[0] | None, *extras] if extras else hint | None
+        options: dict[str, Any] = {"alias": parameter.name}
+        if note:
+            options["description"] = note
+        if default is not parameter.empty:
+            options["default"] = default
+        return hint, Field(**options)
+
+
+def _resolve(hint: Any, names: dict[str, Any], parameter: str) -> Any:
+    def holder() -> None: ...
+
+    holder.__annotations__ = {"hint": hint}
+    try:
+        return get_type_hints(holder, names, include_extras=True)["hint"]
+    except NameError as error:
+        raise ConfigurationError(
+            f"Cannot read the type of parameter {parameter!r} ({error}); define it at module level."
+        ) from None
+
+
+def _is_context(hint: Any) -> bool:
+    return hint is ToolContext or ToolContext in get_args(hint)
+
+
+def _read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
+    text = inspect.getdoc(function.func if isinstance(function, partial) else function) or ""
+    if "\n" not in text:
+        return text, {}
+    import docstring_parser
+
+    try:
+        parsed = docstring_parser.parse(text)
+    except docstring_parser.ParseError:
+        return text, {}
+    notes = {p.arg_name: p.description for p in parsed.params if p.description}
+    return ((parsed.description or "").strip() if notes else text), notes

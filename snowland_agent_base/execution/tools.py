@@ -1,0 +1,176 @@
+"""A tool: a function, the schema of its arguments, and how it may be run."""
+
+import inspect
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple, overload
+
+from ..core.errors import ConfigurationError
+from ..core.plain import plain
+from .json_schema import ArgumentError, SchemaParameters
+from .signature import ModelParameters, Signature, ToolContext
+
+__all__ = ["WRITING", "Arguments", "Effect", "Tool", "ToolContext", "as_tool", "tool"]
+
+Effect = Literal["read", "write", "idempotent"]
+WRITING = ("write", "idempotent")
+_OPTIONS = ("description", "effect", "timeout", "retries", "cache_ttl", "source", "parameters", "reconcile")
+
+
+class Arguments(NamedTuple):
+    """Validated arguments: as JSON, to show and store, and as the function's keywords."""
+
+    json: dict[str, Any]
+    keywords: dict[str, Any]
+
+
+class Tool:
+    """Something the agent can do. Calling it calls the function itself, with no checks.
+
+    `retries` counts attempts, like the executor's `max_retries`. `parameters` is a JSON Schema that takes
+    the place of the signature. `reconcile(effect)` looks up a write whose outcome is unknown: it returns
+    the result if the write happened, False if it did not, and None if it cannot tell.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        func: Callable[..., Any],
+        *,
+        description: str | None = None,
+        effect: Effect | None = None,
+        timeout: float | None = None,
+        retries: int | None = None,
+        cache_ttl: float | None = None,
+        source: str | None = None,
+        parameters: Any = None,
+        reconcile: Callable[[dict[str, Any]], Any] | None = None,
+    ) -> None:
+        self.name, self.func, self.effect = name, func, effect
+        self.timeout, self.retries, self.cache_ttl = timeout, retries, cache_ttl
+        self.source, self.reconcile = source, reconcile
+        self._check()
+        self._signature = Signature(func)
+        self.description = description or self._signature.description or name.replace("_", " ")
+        self._is_async = inspect.iscoroutinefunction(func)
+        self._given_parameters = parameters
+        self._parameters: ModelParameters | SchemaParameters
+        if parameters is None:
+            self._parameters = self._signature.parameters()
+        elif isinstance(parameters, dict):
+            self._parameters = SchemaParameters(parameters)
+        else:
+            self._parameters = ModelParameters(parameters)
+
+    def _check(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise ConfigurationError(f"A tool needs a name; got {self.name!r}.")
+        problem = None
+        if not callable(self.func):
+            problem = f"needs a function, not {type(self.func).__name__}"
+        elif self.effect not in (None, "read", *WRITING):
+            problem = f"has effect {self.effect!r}; use 'read', 'write' or 'idempotent'"
+        elif self.cache_ttl and self.effect in WRITING:
+            problem = "writes, so its results cannot be cached"
+        elif self.timeout is not None and not self.timeout > 0:
+            problem = "needs a timeout above 0 seconds"
+        elif (self.retries or 0) < 0 or (self.cache_ttl or 0) < 0:
+            problem = "has a negative `retries` or `cache_ttl`"
+        if problem:
+            raise ConfigurationError(f"Tool {self.name!r} {problem}.")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.func(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool":
+        """`@tool` on a method gives a tool of the bound method."""
+        if instance is None or not self._is_method:
+            return self
+        return as_tool(self, func=self.func.__get__(instance, owner))
+
+    _is_method = False
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._is_method = next(iter(inspect.signature(self.func).parameters), None) == "self"
+
+    def __repr__(self) -> str:
+        return f"Tool({self.name!r})"
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The JSON Schema of the arguments."""
+        return self._parameters.schema
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
+
+    def validate(self, arguments: Any) -> Arguments:
+        try:
+            if not isinstance(arguments, dict):
+                raise ArgumentError("they must be a JSON object")
+            values = self._parameters.validate(arguments)
+        except ArgumentError as error:
+            raise ArgumentError(f"Invalid arguments for {self.name}: {error}") from None
+        stored = plain(dict(values))
+        if stored != arguments and not self._revalidates(stored, values):
+            stored = plain(arguments)
+        return Arguments(stored, self._parameters.keywords(values))
+
+    def _revalidates(self, stored: dict[str, Any], values: dict[str, Any]) -> bool:
+        """Stored arguments are validated again before they run, so a validator must not apply twice."""
+        try:
+            return self._parameters.validate(stored) == values
+        except ArgumentError:
+            return False
+
+    def _bind(self, keywords: dict[str, Any], context: Callable[[], ToolContext]) -> Callable[[], Any]:
+        signature = self._signature
+        if not signature.context_names and not signature.positional:
+            return partial(self.func, **keywords)
+        keywords = {**keywords, **dict.fromkeys(signature.context_names, context())}
+        return partial(self.func, *[keywords.pop(name) for name in signature.positional], **keywords)
+
+
+def as_tool(source: Any, name: str | None = None, **options: Any) -> Tool:
+    """A tool from a function, a `Tool` or a LangChain tool. `name` and `options` override its own."""
+    func = options.pop("func", None)
+    if unknown := sorted(set(options) - set(_OPTIONS)):
+        raise ConfigurationError(f"Unknown tool option {unknown[0]!r}; the options: {', '.join(_OPTIONS)}.")
+    if isinstance(source, Tool):
+        if not func and not options and name in (None, source.name):
+            return source
+        own = {key: getattr(source, key) for key in _OPTIONS} | {"parameters": source._given_parameters}
+        return Tool(name or source.name, func or source.func, **own | options)
+    if hasattr(source, "tool_call_schema"):
+        return _from_langchain(source, name, options)
+    if name is None:
+        name = getattr(getattr(source, "func", source), "__name__", "<lambda>")
+        if name == "<lambda>":
+            raise ConfigurationError(f"{source!r} has no name; use register_tool(name, function).")
+    return Tool(name, source, **{**getattr(source, "tool_options", {}), **options})
+
+
+def _from_langchain(source: Any, name: str | None, options: dict[str, Any]) -> Tool:
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+
+    def call(**arguments: Any) -> Any:
+        return source.invoke(arguments)
+
+    async def acall(**arguments: Any) -> Any:
+        return await source.ainvoke(arguments)
+
+    async_only = getattr(source, "coroutine", None) and not getattr(source, "func", None)
+    # The tool's own model validates again when it runs; its schema is what the model may send.
+    parameters = convert_to_openai_tool(source)["function"].get("parameters", {})
+    defaults = {"description": source.description, "parameters": parameters}
+    return Tool(name or source.name, acall if async_only else call, **defaults | options)
+
+
+@overload
+def tool(func: Callable[..., Any], /, *, name: str | None = None, **options: Any) -> Tool: ...
+@overload
+def tool(*, name: str | None = None, **options: Any) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(func: Callable[..., Any] | None = None, /, *, name: str | None = None, **options: Any) -> Any:
+    """Make a function a tool: `@tool`, or `@tool(effect="read", timeout=5)`."""
+    return partial(as_tool, name=name, **options) if func is None else as_tool(func, name, **options)
