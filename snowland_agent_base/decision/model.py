@@ -1,0 +1,199 @@
+"""One call to a chat model: tools bound once, middleware around it, tokens out of it, usage counted."""
+
+import time
+from collections.abc import Sequence
+from contextlib import aclosing, closing
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import AIMessage
+
+from ..core import waiting
+from ..core.errors import Aborted, ConfigurationError, describe
+from ..core.middleware import ModelRequest
+from ..core.plain import to_json
+from ..core.run import Run
+from ..core.text import estimate_tokens
+from ..llm.names import wire_name
+from .chunks import join_chunks
+from .prompt import render
+from .reply import finish_reason, text_of
+from .tokens import TokenGate
+
+DEFAULT_PROMPT_TOKENS = 24_000
+_MAX_BINDINGS = 64
+
+
+class ModelCallError(Exception):
+    """The model failed. Set apart from a middleware's own errors, which must stop the run."""
+
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(describe(cause))
+        self.cause = cause
+
+
+class Binding:
+    """A model with one set of tools, and all that can be worked out about the two in advance."""
+
+    def __init__(self, llm: Any, tools: Sequence[Any]) -> None:
+        from langchain_core.language_models import BaseChatModel
+        from langchain_core.runnables import RunnableBinding
+
+        self.llm, self.target, self.options = llm, llm, {}
+        self.names = {wire_name(t.name): t.name for t in tools} | {t.name: t.name for t in tools}
+        schemas = [{"type": "function", "function": {**t.schema, "name": wire_name(t.name)}} for t in tools]
+        self.tool_tokens = estimate_tokens(to_json(schemas))
+        bare = llm
+        while not isinstance(bare, BaseChatModel) and (hasattr(bare, "bound") or hasattr(bare, "runnable")):
+            bare = getattr(bare, "bound", None) or bare.runnable
+        self.native = (
+            getattr(type(bare), "bind_tools", BaseChatModel.bind_tools) is not BaseChatModel.bind_tools
+        )
+        self.native = self.native and getattr(bare, "native_tools", True) is not False
+        try:
+            self.target = llm.bind_tools(schemas) if tools and self.native else llm
+        except NotImplementedError:
+            self.native = False
+        bound = self.target
+        if isinstance(bound, RunnableBinding) and not bound.config and not bound.config_factories:
+            self.target, self.options = bound.bound, dict(bound.kwargs)  # The wrapper only costs time.
+        tongyi = getattr(bare, "_llm_type", "") == "tongyi"
+        self.style = ("tongyi" if tongyi else "native") if self.native else "json"
+        self.name = str(
+            getattr(bare, "model_name", None) or getattr(bare, "model", None) or type(bare).__name__
+        )
+        window = (getattr(bare, "profile", None) or {}).get("max_input_tokens")
+        self.budget = min(window * 3 // 4, DEFAULT_PROMPT_TOKENS) if window else DEFAULT_PROMPT_TOKENS
+
+
+class ModelCaller:
+    def __init__(self, max_prompt_tokens: int | None = None) -> None:
+        self.max_prompt_tokens = max_prompt_tokens
+        self._bindings: dict[tuple[Any, ...], Binding] = {}
+
+    def binding(self, llm: Any, tools: Sequence[Any]) -> Binding:
+        key = (id(llm), *tools)  # The binding holds the model, so its id is not reused.
+        found = self._bindings.get(key)
+        if found is None:
+            if len(self._bindings) >= _MAX_BINDINGS:
+                self._bindings.clear()
+            found = self._bindings[key] = Binding(llm, tools)
+        return found
+
+    async def decide(self, run: Run, request: ModelRequest, shrink: int = 1) -> tuple[AIMessage, Binding]:
+        """The main model's reply, through the agent's middleware, and the binding that it answered."""
+        chain = run.agent._chains["model"]
+        if not chain.methods:
+            binding = self.binding(request.model, request.tools)
+            return await self._send(run, request, binding, binding.style, shrink, True), binding
+        used = [self.binding(request.model, request.tools)]
+
+        async def send(passed: ModelRequest) -> AIMessage:
+            used[0] = binding = self.binding(passed.model, passed.tools)
+            try:
+                return await self._send(run, passed, binding, binding.style, shrink, True)
+            except ModelCallError as error:
+                failures.append(error.cause)
+                raise error.cause from None  # Middleware sees the model's own error.
+
+        failures: list[Exception] = []
+        copies: list[Any] = [dict(message) for message in request.messages]
+        try:
+            reply = await chain(run, request.replace(messages=copies, tools=list(request.tools)), send)
+        except Exception as error:
+            if error in failures:
+                raise ModelCallError(error) from error
+            raise
+        if isinstance(reply, str):
+            reply = AIMessage(content=reply if used[0].native else to_json({"final_answer": reply}))
+        if not isinstance(reply, AIMessage):
+            raise ConfigurationError(f"`model` middleware returned {type(reply).__name__}, not an AIMessage.")
+        return reply, used[0]
+
+    async def complete(self, run: Run, request: ModelRequest) -> str:
+        """A side call for plain text, such as triage or a summary: counted, but not streamed or wrapped."""
+        reply = await self._send(run, request, self.binding(request.model, ()), "plain", 1, False)
+        return text_of(reply.content)
+
+    async def _send(
+        self, run: Run, request: ModelRequest, binding: Binding, style: str, shrink: int, answers: bool
+    ) -> AIMessage:
+        budget = (self.max_prompt_tokens or binding.budget) // shrink - binding.tool_tokens * binding.native
+        messages = render(request, style, max(budget, 200), run._thread.memo if answers else {})
+        options = binding.options | request.options if request.options else binding.options
+        model, started = binding.target, time.perf_counter()
+        run.usage["model_calls"] += 1
+        try:
+            if answers and run._stream is not None and not run.agent._chains["answer"].methods:
+                gate = TokenGate(run, binding.native, hold=bool(request.tools))
+                reply = await _stream(run, model, messages, options, gate)
+            elif not waiting.blocking() and _is_async(model):
+                reply = await run.wait(model.ainvoke(messages, **options))
+            else:
+                reply = await run.call(partial(model.invoke, messages, **options))
+        except Exception as error:
+            run.emit(
+                "model", model=binding.name, seconds=time.perf_counter() - started, error=describe(error)
+            )
+            raise ModelCallError(error) from error
+        message: AIMessage = AIMessage(content=reply) if isinstance(reply, str) else reply
+        _count(run, message, binding, started)
+        return message
+
+
+_natively_async: dict[type, bool] = {}
+
+
+def _is_async(model: Any) -> bool:
+    """Otherwise LangChain would run it in the loop's small default pool, where calls queue."""
+    kind = type(model)
+    if kind not in _natively_async:
+        from langchain_core.language_models import BaseChatModel
+
+        names = ("_agenerate", "_astream", "ainvoke", "astream")
+        inherited = all(getattr(kind, name, None) is getattr(BaseChatModel, name) for name in names)
+        _natively_async[kind] = hasattr(model, "ainvoke") and not inherited
+    return _natively_async[kind]
+
+
+async def _stream(run: Run, model: Any, messages: list[Any], options: dict[str, Any], gate: TokenGate) -> Any:
+    chunks: list[Any] = []
+
+    def take(chunk: Any) -> None:
+        if run._abort is not None and run._abort.done:
+            raise Aborted
+        chunks.append(chunk := AIMessage(content=chunk) if isinstance(chunk, str) else chunk)
+        gate.feed(text_of(chunk.content), bool(chunk.tool_calls or getattr(chunk, "tool_call_chunks", None)))
+
+    def read() -> None:
+        with closing(model.stream(messages, **options)) as pieces:
+            for chunk in pieces:
+                take(chunk)
+
+    async def aread() -> None:
+        async with aclosing(model.astream(messages, **options)) as pieces:
+            async for chunk in pieces:
+                take(chunk)
+
+    try:
+        await (run.wait(aread()) if not waiting.blocking() and _is_async(model) else run.call(read))
+        gate.release()
+    finally:
+        gate.shut()
+    return join_chunks(chunks)
+
+
+def _count(run: Run, reply: AIMessage, binding: Binding, started: float) -> None:
+    given: Any = reply.usage_metadata or reply.response_metadata.get("token_usage") or {}
+    usage = run.usage
+    for key in ("input_tokens", "output_tokens"):
+        usage[key] = None if usage[key] is None or given.get(key) is None else usage[key] + given[key]
+    if run._listeners:
+        run.emit(
+            "model",
+            model=binding.name,
+            seconds=time.perf_counter() - started,
+            input_tokens=given.get("input_tokens"),
+            output_tokens=given.get("output_tokens"),
+            finish_reason=finish_reason(reply),
+        )
