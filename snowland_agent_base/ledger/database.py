@@ -1,0 +1,259 @@
+"""SQLite and Postgres behind one small interface.
+
+Every operation is a single statement, so a process that stalls holds no lock between two of them, and one
+that is safe to repeat can be sent again after a lost connection. Statements use `?` for values, `{now}`
+for the database's clock in epoch seconds, and `{share}` to lock a row that they read.
+"""
+
+import os
+import sqlite3
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from ..core.errors import ConfigurationError, FormatVersionError, LedgerError, require
+
+T = TypeVar("T")
+Row = dict[str, Any]
+Migrations = Sequence[Sequence[str]]
+
+BUSY_SECONDS = 15.0  # How long a locked SQLite file or an unreachable Postgres is waited for.
+_VERSIONS = "CREATE TABLE IF NOT EXISTS snowland_versions (component TEXT PRIMARY KEY, version INTEGER)"
+_SET_VERSION = (
+    "INSERT INTO snowland_versions VALUES (?, ?) "
+    "ON CONFLICT (component) DO UPDATE SET version = excluded.version"
+)
+
+
+class Database(ABC):
+    """Connects on first use, and again in a forked child."""
+
+    shared = True  # Whether other processes can reach it.
+
+    @abstractmethod
+    def run(self, sql: str, values: Sequence[Any] = (), *, durable: bool = True) -> list[Row]:
+        """Run one statement and return its rows. Unless `durable`, a power cut may undo it."""
+
+    @abstractmethod
+    def install(self, component: str, migrations: Migrations) -> None:
+        """Bring a component's tables to version `len(migrations)`. Safe from many processes at once."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def open_database(location: "str | os.PathLike[str] | None") -> Database:
+    """`postgresql://…`, `sqlite:///file`, a file's path, or None for memory."""
+    text = ":memory:" if location is None else os.fspath(location)
+    scheme, separator, rest = text.partition("://")
+    if not separator:
+        return Sqlite(text)
+    if scheme == "sqlite":
+        return Sqlite(rest.removeprefix("/") or ":memory:")
+    if scheme.partition("+")[0] in ("postgres", "postgresql"):
+        return Postgres(f"postgresql://{rest}")
+    raise ConfigurationError(f"Cannot store in {scheme}://; use sqlite:///file.db or postgresql://host/db.")
+
+
+def _due(component: str, migrations: Migrations, found: int) -> list[str]:
+    if found > len(migrations):
+        raise FormatVersionError(
+            f"The {component} in this database has format version {found}, and this release reads up to "
+            f"{len(migrations)}: upgrade snowland-agent-base to open this newer database."
+        )
+    return [statement for migration in migrations[found:] for statement in migration]
+
+
+@lru_cache(maxsize=512)
+def _sqlite_sql(sql: str) -> str:
+    return sql.format(now="epoch_now()", share="", serial="INTEGER PRIMARY KEY AUTOINCREMENT")
+
+
+class Sqlite(Database):
+    def __init__(self, path: str) -> None:
+        self.shared = path != ":memory:"
+        self.path = str(Path(path).expanduser().absolute()) if self.shared else path
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+        self._pid = 0
+        self._durable = True
+
+    def connect(self) -> sqlite3.Connection:
+        """A new connection to the same file."""
+        if self.shared:
+            Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+        return sqlite3.connect(self.path, timeout=BUSY_SECONDS, check_same_thread=False)
+
+    def _guarded(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        with self._lock:
+            try:
+                if self._connection is None or (self.shared and self._pid != os.getpid()):
+                    self._connection, self._pid, self._durable = self.connect(), os.getpid(), True
+                    self._connection.isolation_level = None
+                    self._connection.execute("PRAGMA wal_autocheckpoint = 200")  # Keeps the log near 1 MB.
+                    self._connection.row_factory = sqlite3.Row
+                    self._connection.create_function("epoch_now", 0, lambda: time.time())
+                return work(self._connection)
+            except (sqlite3.Error, OSError) as error:
+                raise LedgerError(f"The ledger's database {self.path} cannot be used: {error}.") from error
+
+    def run(self, sql: str, values: Sequence[Any] = (), *, durable: bool = True) -> list[Row]:
+        def work(connection: sqlite3.Connection) -> list[Row]:
+            if durable != self._durable and not sql.startswith("SELECT"):
+                connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                self._durable = durable
+            return [dict(row) for row in connection.execute(_sqlite_sql(sql), values)]
+
+        return self._guarded(work)
+
+    def install(self, component: str, migrations: Migrations) -> None:
+        def due(connection: sqlite3.Connection) -> list[str]:
+            rows = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'snowland_versions'")
+            query = "SELECT version FROM snowland_versions WHERE component = ?"
+            found = connection.execute(query, (component,)).fetchall() if rows.fetchall() else []
+            return _due(component, migrations, found[0][0] if found else 0)
+
+        def work(connection: sqlite3.Connection) -> None:
+            if not due(connection):
+                return
+            retry_while_locked(lambda: connection.execute("PRAGMA journal_mode = WAL").fetchall())
+            connection.execute("BEGIN IMMEDIATE")
+            with connection:
+                for statement in (_VERSIONS, *due(connection)):
+                    connection.execute(_sqlite_sql(statement))
+                connection.execute(_SET_VERSION, (component, len(migrations)))
+
+        self._guarded(work)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection is not None and self.shared:
+                self._connection.close()
+                self._connection = None
+
+
+def retry_while_locked(work: Callable[[], T]) -> T:
+    """SQLite skips its own busy wait for some schema changes, such as the switch to WAL."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            return work()
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+
+
+@lru_cache(maxsize=512)
+def _postgres_sql(sql: str) -> str:
+    now = "extract(epoch FROM clock_timestamp())::float8"
+    return sql.format(now=now, share="FOR SHARE", serial="BIGSERIAL PRIMARY KEY").replace("?", "%s")
+
+
+class Postgres(Database):
+    POOL_SIZE = 10
+    _SETUP_LOCK = 0x736E6F77
+
+    def __init__(self, conninfo: str, **options: Any) -> None:
+        self._psycopg = require("psycopg", "postgres")
+        self._conninfo, self._options = conninfo, options
+        self._lock = threading.Lock()
+        self._pool: Any = None
+        self._pid = 0
+
+    @property
+    def pool(self) -> Any:
+        with self._lock:
+            if self._pool is None or self._pid != os.getpid():
+                self._pool, self._pid = self._open_pool(), os.getpid()
+            return self._pool
+
+    def _open_pool(self) -> Any:
+        given = self._psycopg.conninfo.conninfo_to_dict(self._conninfo)
+        patience = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 15}
+        options = {key: value for key, value in patience.items() if key not in given} | self._options
+        options |= {"autocommit": True, "row_factory": self._psycopg.rows.dict_row}
+        # A pool would hide a wrong host or password behind a timeout.
+        self._psycopg.connect(self._conninfo, **options).close()
+        return require("psycopg_pool", "postgres").ConnectionPool(
+            self._conninfo,
+            kwargs=options,
+            min_size=1,
+            max_size=self.POOL_SIZE,
+            timeout=3.0,
+            reconnect_timeout=2.0,
+            open=True,
+        )
+
+    def persist(self, work: Callable[[], T]) -> T:
+        """Repeat `work`, which must be safe to repeat, while the server restarts."""
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                return work()
+            except self._psycopg.Error as error:
+                state = error.sqlstate or "08"
+                passing = isinstance(error, self._psycopg.OperationalError) and state[:2] in ("08", "57")
+                if not passing or self._pool is None or time.monotonic() > deadline:
+                    reason = " ".join(str(error).split())
+                    if isinstance(error, self._psycopg.ProgrammingError) and error.sqlstate is None:
+                        reason = "its URL is malformed"  # The driver's text would quote the password.
+                    raise LedgerError(f"The ledger's Postgres database cannot be used: {reason}") from None
+                time.sleep(0.1)
+
+    def run(self, sql: str, values: Sequence[Any] = (), *, durable: bool = True) -> list[Row]:
+        def work() -> list[Row]:
+            with self.pool.connection() as connection:
+                cursor = connection.execute(_postgres_sql(sql), values)
+                return list(cursor.fetchall()) if cursor.description else []
+
+        return self.persist(work)
+
+    def exclusively(self, work: Callable[[Any], T]) -> T:
+        """Run set-up work on a connection while no other process does."""
+
+        def locked() -> T:
+            with self.pool.connection() as connection:
+                # Polled: a session blocked on the lock would deadlock with CREATE INDEX CONCURRENTLY.
+                take = "SELECT pg_try_advisory_lock(%s) AS taken"
+                deadline = time.monotonic() + 4 * BUSY_SECONDS
+                while not connection.execute(take, (self._SETUP_LOCK,)).fetchone()["taken"]:
+                    if time.monotonic() > deadline:
+                        raise LedgerError("Another process has been setting up the database for too long.")
+                    time.sleep(0.02)
+                try:
+                    return work(connection)
+                finally:
+                    connection.execute("SELECT pg_advisory_unlock(%s)", (self._SETUP_LOCK,))
+
+        return self.persist(locked)
+
+    def install(self, component: str, migrations: Migrations) -> None:
+        def due(connection: Any) -> list[str]:
+            table = connection.execute("SELECT to_regclass('snowland_versions') AS name").fetchone()["name"]
+            query = "SELECT version FROM snowland_versions WHERE component = %s"
+            found = table and connection.execute(query, (component,)).fetchone()
+            return _due(component, migrations, found["version"] if found else 0)
+
+        def work(connection: Any) -> None:
+            if statements := due(connection):
+                with connection.transaction():
+                    for statement in (_VERSIONS, *statements):
+                        connection.execute(_postgres_sql(statement))
+                    connection.execute(_postgres_sql(_SET_VERSION), (component, len(migrations)))
+
+        self.exclusively(work)
+
+    def close(self) -> None:
+        with self._lock:
+            pool, self._pool = self._pool, None
+        if pool is not None:
+            pool.close()
+
+
+class Statement(Protocol):
+    def __call__(self, sql: str, values: Sequence[Any] = (), *, durable: bool = True) -> list[Row]: ...

@@ -1,0 +1,114 @@
+"""Effects: a writing call is claimed before it starts and recorded after it ends.
+
+    started -> done | failed | unknown -> done | failed
+
+A `started` effect whose owner no longer holds its thread is unknown too. An effect stays `open` until it has
+failed or a successful answer has reported it; until then an identical call finds it instead of running.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from ..core.plain import to_json
+from .database import Row, Statement
+from .leases import Lease, lost
+
+# How long a write that succeeded without the user being told stands in for an identical call.
+UNREPORTED_SECONDS = 24 * 3600
+
+_ALIVE = (
+    "EXISTS (SELECT 1 FROM snowland_threads t "
+    "WHERE t.thread_id = e.thread_id AND t.token = e.owner AND t.expires_at > {now})"
+)
+_HELD = "EXISTS (SELECT 1 FROM snowland_threads WHERE thread_id = ? AND token = ? {share})"
+_PUBLIC = ("id", "thread_id", "user_id", "tool", "tool_input", "status", "result", "error", "created_at")
+
+
+def public(effect: Row) -> Row:
+    return {name: effect[name] for name in _PUBLIC} | {"idempotency_key": effect["id"]}
+
+
+class Effects:
+    def __init__(self, run: Statement) -> None:
+        self._run = run
+        self.running: set[str] = set()  # Timed out, and known to be still running in this process.
+
+    def _select(self, where: str, *values: Any) -> list[Row]:
+        query = f"SELECT e.*, {_ALIVE} AS alive FROM snowland_effects e WHERE {where} ORDER BY created_at"
+        rows = self._run(query, values)
+        for row in rows:
+            row["tool_input"] = json.loads(row["tool_input"])
+            row["result"] = row["result"] and json.loads(row["result"])
+            if row["status"] == "started" and not row["alive"]:
+                row["status"], row["error"] = "unknown", "The run ended before the outcome was recorded"
+        return rows
+
+    def get(self, effect_id: str) -> Row | None:
+        return next(iter(self._select("id = ?", effect_id)), None)
+
+    def unknown(self, thread_id: str | None = None) -> list[Row]:
+        where = "open = 1 AND status IN ('started', 'unknown')"
+        rows = (
+            self._select(where)
+            if thread_id is None
+            else self._select(f"{where} AND thread_id = ?", thread_id)
+        )
+        return [row for row in rows if row["status"] == "unknown"]
+
+    def twins(self, fingerprint: str, scope: str) -> list[Row]:
+        """Open effects of an identical call: all that are undecided, and the unreported ones of `scope`."""
+        return self._select(
+            "open = 1 AND fingerprint = ? AND (status <> 'done' OR (scope = ? AND finished_at > {now} - ?))",
+            fingerprint,
+            scope,
+            UNREPORTED_SECONDS,
+        )
+
+    def claim(self, lease: Lease, effect: dict[str, Any]) -> None:
+        """Durably mark a call as started, provided that its thread is still held.
+
+        The caller has seen that it has not started, or that it is idempotent and may start again.
+        """
+        names = ("id", "user_id", "scope", "tool", "fingerprint")
+        claimed = self._run(
+            f"INSERT INTO snowland_effects AS e ({', '.join(names)}, tool_input, thread_id, owner, "
+            "status, open, created_at) SELECT ?, ?, ?, ?, ?, ?, ?, ?, 'started', 1, {now} "
+            f"WHERE {_HELD} ON CONFLICT (id) DO UPDATE SET "
+            "status = 'started', open = 1, owner = excluded.owner, thread_id = excluded.thread_id "
+            "WHERE (e.owner = excluded.owner AND e.status = 'started') OR ? = 1 RETURNING id",
+            (
+                *(effect[name] for name in names),
+                to_json(effect["tool_input"]),
+                *lease[:2],
+                *lease[:2],
+                int(effect["again"]),
+            ),
+        )
+        if not claimed:
+            raise lost(lease)
+
+    def record(self, effect_id: str, status: str, result: Any = None, error: str | None = None) -> None:
+        """Store an outcome. A success is never overwritten, and overwrites everything else."""
+        earlier = {"done": "status <> 'done'", "failed": "status IN ('started', 'unknown')"}
+        self._close(effect_id, status, result, error, earlier.get(status, "status = 'started'"))
+
+    def settle(self, effect_id: str, happened: bool, result: Any) -> bool:
+        """Close an unknown outcome. False if it is not unknown."""
+        status, error = ("done", None) if happened else ("failed", "It was checked, and it did not happen")
+        unknown = f"(status = 'unknown' OR (status = 'started' AND NOT {_ALIVE}))"
+        return self._close(effect_id, status, result, error, unknown)
+
+    def _close(self, effect_id: str, status: str, result: Any, error: str | None, only_if: str) -> bool:
+        return bool(
+            self._run(
+                "UPDATE snowland_effects AS e SET status = ?, open = ?, result = ?, error = ?, "
+                f"finished_at = {{now}} WHERE id = ? AND {only_if} RETURNING id",
+                (status, int(status != "failed"), to_json(result), error, effect_id),
+            )
+        )
+
+    def mark_reported(self, effect_ids: Sequence[str]) -> None:
+        marks = ", ".join("?" * len(effect_ids))
+        query = f"UPDATE snowland_effects SET open = 0 WHERE status = 'done' AND id IN ({marks})"
+        self._run(query, effect_ids, durable=False)

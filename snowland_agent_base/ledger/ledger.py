@@ -1,0 +1,83 @@
+"""The ledger and its schema."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from ..core.errors import ConfigurationError
+from .approvals import Approvals
+from .database import Database, Row, open_database
+from .effects import Effects
+from .leases import Leases
+
+# Append a list to change the schema; never edit one that has been released.
+MIGRATIONS = [
+    [
+        """CREATE TABLE snowland_threads (
+            thread_id TEXT PRIMARY KEY, token TEXT, epoch BIGINT NOT NULL, unfinished INTEGER NOT NULL,
+            expires_at DOUBLE PRECISION NOT NULL)""",
+        """CREATE TABLE snowland_approvals (
+            id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, run_id TEXT NOT NULL, user_id TEXT, agent TEXT,
+            tool TEXT NOT NULL, tool_input TEXT NOT NULL, question TEXT NOT NULL, status TEXT NOT NULL,
+            created_at DOUBLE PRECISION NOT NULL, expires_at DOUBLE PRECISION, decided_at DOUBLE PRECISION,
+            approver TEXT, reason TEXT, edited_input TEXT, decision_id TEXT)""",
+        "CREATE INDEX snowland_approvals_thread ON snowland_approvals (thread_id)",
+        "CREATE INDEX snowland_approvals_status ON snowland_approvals (status, created_at)",
+        """CREATE TABLE snowland_effects (
+            id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, user_id TEXT, scope TEXT NOT NULL,
+            tool TEXT NOT NULL, tool_input TEXT NOT NULL, fingerprint TEXT NOT NULL, owner TEXT NOT NULL,
+            status TEXT NOT NULL, open INTEGER NOT NULL, result TEXT, error TEXT,
+            created_at DOUBLE PRECISION NOT NULL, finished_at DOUBLE PRECISION)""",
+        "CREATE INDEX snowland_effects_thread ON snowland_effects (thread_id)",
+        "CREATE INDEX snowland_effects_open ON snowland_effects (fingerprint) WHERE open = 1",
+    ]
+]
+
+
+class Ledger:
+    """Approvals, effects and thread leases in `sqlite:///file`, in `postgresql://…`, or in memory.
+
+    A worker that has not been heard from for `lease_seconds` loses its threads. The tables are reached
+    through an agent, not through this object.
+    """
+
+    def __init__(
+        self, location: "str | os.PathLike[str] | Database | None" = None, *, lease_seconds: float = 5.0
+    ) -> None:
+        if not lease_seconds > 0:
+            raise ConfigurationError("`lease_seconds` must be above 0.")
+        self._database = location if isinstance(location, Database) else open_database(location)
+        self._installed = False
+        self._leases = Leases(self._run, lease_seconds if self._database.shared else None)
+        self._approvals = Approvals(self._run)
+        self._effects = Effects(self._run)
+
+    def _install(self) -> None:
+        if not self._installed:
+            self._database.install("ledger", MIGRATIONS)
+            self._installed = True
+
+    def _run(self, sql: str, values: Sequence[Any] = (), *, durable: bool = True) -> list[Row]:
+        self._install()
+        return self._database.run(sql, values, durable=durable)
+
+    def _forget(self, thread_id: str, *, keep_unreported: bool = False) -> None:
+        """Delete a thread's records. Unknown outcomes stay: they are still owed an answer."""
+        closed = "open = 0" if keep_unreported else "status NOT IN ('started', 'unknown')"
+        self._run(f"DELETE FROM snowland_effects WHERE thread_id = ? AND {closed}", (thread_id,))
+        self._run("DELETE FROM snowland_approvals WHERE thread_id = ?", (thread_id,))
+
+    def _idle_threads(self, seconds: float) -> list[str]:
+        """Threads unused for `seconds` that wait for no approval and have no unknown outcome."""
+        rows = self._run(
+            """SELECT thread_id FROM snowland_threads t WHERE expires_at < {now} - ? AND unfinished = 0
+               AND NOT EXISTS (SELECT 1 FROM snowland_approvals WHERE thread_id = t.thread_id
+                               AND status = 'pending' AND (expires_at IS NULL OR expires_at > {now}))
+               AND NOT EXISTS (SELECT 1 FROM snowland_effects WHERE thread_id = t.thread_id
+                               AND status IN ('started', 'unknown'))""",
+            (seconds,),
+        )
+        return [row["thread_id"] for row in rows]
+
+    def close(self) -> None:
+        self._database.close()
