@@ -1,1 +1,40 @@
-"""An agent framework for real customers and real money, in English and Chinese."""
+"""An agent framework for real customers and real money, in English and Chinese.
+
+Each name is imported from its module on first use, so a program pays only for the parts that it touches.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "agent": "BaseAgent",
+    "graph": "GraphAgent",
+    "runtime.stream": "Stream",
+    "messages": "Message assistant_message system_message tool_message user_message",
+    "core.run": "Run current_run",
+    "core.middleware": "Middleware ModelRequest ToolCall",
+    "core.errors": "ApprovalError ConfigurationError FormatVersionError InputError LedgerError "
+    "MissingExtraError OutcomeUnknownError SnowlandError ThreadAccessError ThreadBusyError",
+    "perception": "PerceptionLayer",
+    "decision": "AgentAction DecisionLayer Rule",
+    "execution": "ExpressionError Tool ToolContext ToolExecutor calculator evaluate_expression tool",
+    "memory": "KnowledgeBase VectorMemory memory_tools",
+    "skills": "Skill SkillError SkillRegistry parse_skill_file skill",
+    "llm": "DashScopeEmbeddings build_embedding build_llm",
+    "ledger": "Ledger",
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f".{_MODULES[name]}", __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,174 @@
+"""A writing call starts at most once: store the plan, claim it, run it, record it."""
+
+import hashlib
+import inspect
+import time
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+from ..core import waiting
+from ..core.errors import Aborted, LedgerError, describe
+from ..core.plain import canonical_json, plain
+from ..core.run import Run, log
+from ..core.state import Call, Observation, failed, succeeded
+from ..core.workers import Job, spawn
+from ..execution import Tool
+from ..execution.executor import Order, may_have_happened, perform
+from ..ledger.database import Row
+from ..ledger.effects import Effects, public
+from .results import capped, forget_reads
+
+_BLOCKED = "An identical call was made earlier and its outcome is unknown, so this one was not started."
+
+
+def fingerprint(run: Run, order: Order) -> str:
+    """Equal for calls that differ only in spelling: 10 and 10.0, or a default left out."""
+    identity = canonical_json([run.user_id, order.tool.name, plain(_normalised(order.arguments.keywords))])
+    return hashlib.sha256(identity.encode()).hexdigest()
+
+
+def _normalised(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        value = value.model_dump()
+    if isinstance(value, dict):
+        return {key: _normalised(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_normalised(item) for item in value]
+    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        text = f"{Decimal(str(value)):f}"
+        return text.rstrip("0").rstrip(".") if "." in text else text
+    return value
+
+
+def _scope(run: Run) -> str:
+    """Who may be given an unreported result. Anonymous users are told apart by their threads."""
+    return run.thread_id if run.user_id is None and run._session.named else ""
+
+
+def outcome_of(effect: Row) -> Observation:
+    if effect["status"] == "done":
+        return succeeded(effect["tool"], effect["result"])
+    return failed(effect["tool"], effect["error"] or "", None if effect["status"] == "failed" else "unknown")
+
+
+def _note(run: Run, effect_id: str, observation: Observation) -> Observation:
+    """Remember an effect, to mark it reported at the turn's end or to tell the model how it came out."""
+    unknown = observation.get("status") == "unknown"
+    known = run._root._thread.notes.setdefault("unknown", []) if unknown else run._root._turn["effects"]
+    if effect_id not in known:
+        known.append(effect_id)
+    if unknown:
+        run.emit("unknown", id=effect_id, tool=observation["name"])
+    return observation
+
+
+async def recorded_outcome(run: Run, call: Call, tool: Tool | None) -> Observation | None:
+    """What became of a call that an earlier run was about to claim. None if it may (still) be run."""
+    session = run._session
+    effect = await session.io(session.ledger._effects.get, call.get("key", call["id"]))
+    if effect is None:
+        return None
+    if effect["status"] in ("started", "unknown"):
+        if call["effect"] == "idempotent" and tool is not None:
+            return None
+        effect = await _reconciled(run, tool, effect)
+    return _note(run, effect["id"], outcome_of(effect))
+
+
+async def earlier_outcome(run: Run, call: Call, order: Order) -> Observation | None:
+    """The outcome that an identical earlier call imposes on this one, if there is any."""
+    for twin in await _settled_twins(run, call):
+        if twin["status"] == "unknown":
+            twin = await _reconciled(run, order.tool, twin)
+        if twin["status"] == "unknown" and order.effect == "idempotent":
+            call["key"] = twin["id"]  # Under the same key, the service itself prevents a second effect.
+        elif twin["status"] == "unknown":
+            return _note(run, twin["id"], failed(call["tool"], _BLOCKED, "unknown"))
+        elif twin["status"] == "done":
+            return _note(run, twin["id"], {**outcome_of(twin), "status": "repeated"})
+    return None
+
+
+async def _settled_twins(run: Run, call: Call) -> list[Row]:
+    """Identical calls, less those of other runs that are alive: those are separate requests."""
+    session = run._session
+    leases, mine = session.ledger._leases, session.lease().token
+    # A worker that was just killed looks alive until its lease lapses.
+    deadline = time.monotonic() + leases.seconds + 1
+    while True:
+        twins = await session.io(session.ledger._effects.twins, call["fingerprint"], _scope(run))
+        theirs = [t for t in twins if t["alive"] and t["owner"] != mine and t["status"] != "unknown"]
+        if all(twin["owner"] in leases.held for twin in theirs) or time.monotonic() > deadline:
+            return [twin for twin in twins if twin not in theirs]
+        await run.sleep(0.05)
+
+
+async def _reconciled(run: Run, tool: Tool | None, effect: Row) -> Row:
+    """Let the tool look up an unknown outcome."""
+    if tool is None or tool.reconcile is None:
+        return effect
+    session, effects = run._session, run._session.ledger._effects
+    job = spawn(waiting.finish, waiting.call_either(tool.reconcile, public(effect)))
+    try:
+        if not await waiting.wait_for(job, tool.timeout or getattr(run.agent.executor, "timeout", 30.0)):
+            raise TimeoutError("no answer in time")
+        verdict = job.result()
+    except Exception as error:
+        log.warning("Could not reconcile effect %s: %s", effect["id"], describe(error))
+        return effect
+    # "Not there" proves nothing while the call is still running.
+    if verdict is None or (verdict is False and effect["id"] in effects.running):
+        return effect
+    await session.io(effects.settle, effect["id"], verdict is not False, capped(verdict or None))
+    settled: Row = await session.io(effects.get, effect["id"])
+    return settled
+
+
+async def perform_once(run: Run, call: Call, order: Order) -> Observation:
+    session = run._session
+    effects: Effects = session.ledger._effects
+    key = order.key = call.get("key", call["id"])
+    call["effect"] = str(order.effect)
+    await session.save()
+    if run._abort is not None and run._abort.done:
+        raise Aborted
+    claim = {
+        "id": key,
+        "user_id": run.user_id,
+        "scope": _scope(run),
+        "again": order.effect == "idempotent",
+        **{name: dict(call)[name] for name in ("tool", "tool_input", "fingerprint")},
+    }
+    await session.io(effects.claim, session.lease(), claim)
+    try:
+        observation = await perform(run.agent.executor, order)
+    except Aborted:
+        observation = failed(call["tool"], "The run was stopped while the call was running", "unknown")
+    finally:
+        for job in order.stragglers:
+            effects.running.add(key)
+            job.when_done(partial(spawn, _record_late, run, order, job))
+    observation["result"] = capped(observation["result"])
+    status = "done" if observation["success"] else observation.get("status", "failed")
+    await session.io(effects.record, key, status, observation["result"], observation["error"])
+    if status == "unknown" and order.tool.reconcile is not None:
+        observation = outcome_of(await _reconciled(run, order.tool, await session.io(effects.get, key)))
+    return _note(run, key, observation)
+
+
+def _record_late(run: Run, order: Order, job: Job[Any]) -> None:
+    """The result of a write that ended after we had stopped waiting for it."""
+    effects: Effects = run._session.ledger._effects
+    try:
+        if job.error is None and not inspect.isawaitable(job.value):
+            effects.record(order.key, "done", capped(job.value))
+            forget_reads(run)
+        elif (
+            order.effect == "write" and isinstance(job.error, Exception) and not may_have_happened(job.error)
+        ):
+            effects.record(order.key, "failed", None, describe(job.error))
+    except LedgerError as error:
+        log.error("The late outcome of effect %s could not be recorded: %s", order.key, error)
+    finally:
+        effects.running.discard(order.key)

@@ -1,0 +1,177 @@
+"""Stand-ins for a chat model and an embedding, for your own tests. They need no network and no key."""
+
+import asyncio
+import hashlib
+import json
+import math
+import re
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from typing import Any
+
+from langchain_core.embeddings import Embeddings
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from pydantic import PrivateAttr
+
+from .core.text import HAN, estimate_tokens, normalize
+
+__all__ = ["FakeChatModel", "FakeEmbeddings", "ScriptError", "tool_call"]
+
+
+class ScriptError(BaseException):
+    """The model was asked more, or less, than its script says. Not an `Exception`, because an agent would
+    take that for a failing model, fall back, and let the test pass."""
+
+
+def tool_call(tool: str, /, **arguments: Any) -> dict[str, Any]:
+    """A scripted call. Put several in a list to make them in one reply."""
+    return {"tool": tool, "tool_input": arguments}
+
+
+class FakeChatModel(BaseChatModel):
+    """Gives its `replies` in order, and raises `ScriptError` when asked for one more.
+
+    A reply is text, a `tool_call(...)`, a list of those, an `AIMessage`, an exception to raise, or a
+    function of the messages that returns any of these. One function in place of the list answers every
+    request. With `native_tools=False` it has no tool calling and speaks the JSON protocol.
+    """
+
+    native_tools: bool = True
+    delay: float = 0.0
+    _script: Any = PrivateAttr()
+    _requests: list[Any] = PrivateAttr(default_factory=list)
+    _lock: Any = PrivateAttr(default_factory=threading.Lock)
+
+    def __init__(
+        self, replies: Sequence[Any] | Callable[[list[BaseMessage]], Any] = (), **fields: Any
+    ) -> None:
+        replies = fields.pop("responses", replies)  # LangChain's own fakes call them so.
+        super().__init__(**fields)
+        self._script = (
+            replies if callable(replies) else [replies] if isinstance(replies, str) else list(replies)
+        )
+
+    @property
+    def _llm_type(self) -> str:
+        return "snowland-fake"
+
+    @property
+    def requests(self) -> list[list[BaseMessage]]:
+        """The messages of each request so far."""
+        return [messages for messages, _ in self._requests]
+
+    @property
+    def offered_tools(self) -> list[list[str]]:
+        """The names of the tools that came with each request."""
+        return [tools for _, tools in self._requests]
+
+    def assert_done(self) -> None:
+        if not callable(self._script) and self._script:
+            raise ScriptError(f"{len(self._script)} scripted replies were never asked for: {self._script!r}")
+
+    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Any:
+        from langchain_core.utils.function_calling import convert_to_openai_tool
+
+        if not self.native_tools:
+            raise NotImplementedError
+        return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools], **kwargs)
+
+    def _reply(self, messages: list[BaseMessage], options: dict[str, Any]) -> AIMessage:
+        with self._lock:
+            self._requests.append((messages, [tool["function"]["name"] for tool in options.get("tools", ())]))
+            number = len(self._requests)
+            if not self._script:
+                raise ScriptError(f"Request {number} has no scripted reply. It ends with: {messages[-1]!r}")
+            reply = self._script if callable(self._script) else self._script.pop(0)
+        reply = reply(messages) if callable(reply) else reply
+        if isinstance(reply, BaseException):
+            raise reply
+        if isinstance(reply, AIMessage):
+            return reply.model_copy()
+        content, calls = self._parts(reply, number)
+        read = sum(estimate_tokens(str(message.content)) for message in messages)
+        written = estimate_tokens(content + str(calls or ""))
+        return AIMessage(
+            content=content,
+            tool_calls=calls,
+            response_metadata={"finish_reason": "tool_calls" if calls else "stop"},
+            usage_metadata={"input_tokens": read, "output_tokens": written, "total_tokens": read + written},
+        )
+
+    def _parts(self, reply: Any, number: int) -> tuple[str, list[Any]]:
+        if isinstance(reply, str):
+            return reply, []
+        calls = reply if isinstance(reply, list) else [reply]
+        if not self.native_tools or not calls[0].get("tool"):
+            return json.dumps(calls[0], ensure_ascii=False), []
+        return calls[0].get("thought", ""), [
+            {"name": call["tool"], "args": call.get("tool_input", {}), "id": f"call_{number}_{index}"}
+            for index, call in enumerate(calls)
+        ]
+
+    def _generate(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        if self.delay:
+            time.sleep(self.delay)
+        return ChatResult(generations=[ChatGeneration(message=self._reply(messages, kwargs))])
+
+    async def _agenerate(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        await asyncio.sleep(self.delay)
+        return ChatResult(generations=[ChatGeneration(message=self._reply(messages, kwargs))])
+
+    def _stream(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> Iterator[ChatGenerationChunk]:
+        time.sleep(self.delay)
+        yield from _chunks(self._reply(messages, kwargs))
+
+    async def _astream(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        await asyncio.sleep(self.delay)
+        for chunk in _chunks(self._reply(messages, kwargs)):
+            yield chunk
+
+
+def _chunks(reply: AIMessage) -> Iterator[ChatGenerationChunk]:
+    for piece in re.findall(rf"\s*(?:[{HAN}]|[^\s{HAN}]{{1,12}})|\s+", reply.text):
+        yield ChatGenerationChunk(message=AIMessageChunk(content=piece))
+    calls: list[Any] = [{**call, "args": json.dumps(call["args"])} for call in reply.tool_calls]
+    pieces: list[Any] = [
+        {"name": call["name"], "args": call["args"], "id": call["id"], "index": index}
+        for index, call in enumerate([*calls, *reply.invalid_tool_calls])
+    ]
+    yield ChatGenerationChunk(
+        message=AIMessageChunk(
+            content="",
+            tool_call_chunks=pieces,
+            additional_kwargs=reply.additional_kwargs,
+            response_metadata=reply.response_metadata,
+            usage_metadata=reply.usage_metadata,
+            chunk_position="last",
+        )
+    )
+
+
+class FakeEmbeddings(Embeddings):
+    """Hashed words and Chinese characters: stable across processes, and near for texts that share some."""
+
+    def __init__(self, size: int = 256) -> None:
+        self.size, self.model = size, f"fake-{size}"
+
+    def embed_query(self, text: str) -> list[float]:
+        vector = [0.0] * self.size
+        for word in re.findall(rf"[{HAN}]|[^\W{HAN}]+", normalize(text)) or [""]:
+            digest = hashlib.blake2b(word.encode(errors="replace"), digest_size=4).digest()
+            vector[int.from_bytes(digest) % self.size] += 1.0
+        length = math.hypot(*vector)
+        return [value / length for value in vector]
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return [self.embed_query(text) for text in texts]
