@@ -1,13 +1,16 @@
 """The perception layer."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 from ..core.errors import ConfigurationError, InputTypeError
+from ..core.run import log
 from ..core.text import language_of, normalize, storable
 from . import ner
+from .examples import FilePath, read_examples, read_out_of_scope
 from .keywords import BUILT_IN, UNKNOWN, Keywords, built_in_intent
 from .patterns import Pattern, Patterns, Span, narrow
 
@@ -16,7 +19,6 @@ if TYPE_CHECKING:
 
     from .classifier import Classifier
 
-FilePath = str | os.PathLike[str]
 MAX_ENTITIES = 200
 
 
@@ -56,15 +58,59 @@ class PerceptionLayer:
         if precision is not None and not (isinstance(precision, int | float) and 0 < precision <= 1):
             raise ConfigurationError(f"precision must be above 0 and at most 1, or None; got {precision!r}.")
         self.model = os.fspath(model) if model else model
-        self.precision = precision
+        self._precision = precision
         self._keywords = Keywords(intent_keywords or {})
         self._patterns = Patterns(patterns or {})
-        self._classifier: Classifier | None = None
+        self._adopt(_learn(intents, out_of_scope, embedding))
+
+    def _adopt(self, classifier: "Classifier | None") -> None:
+        self._classifier, self._threshold = classifier, 0.0
+        if classifier and self._precision is not None:
+            self._threshold, shown = classifier.calibration.threshold(self._precision)
+            if not shown:
+                log.warning(
+                    "Too few examples, or intents too alike, to promise %g%% precision: only messages close "
+                    "to an example get an intent. Add examples (20 or more for each intent), or lower precision.",
+                    100 * self._precision,
+                )
+
+    def save(self, path: FilePath) -> None:
+        """Write the learned intents and every setting but the embedding to one file."""
+        from . import storage
+
+        patterns = {
+            label: {"regex": given.pattern, "flags": given.flags} if isinstance(given, re.Pattern) else given
+            for label, given in self._patterns.given.items()
+        }
+        settings = {"model": self.model, "precision": self._precision, "patterns": patterns}
+        storage.save(path, {**settings, "intent_keywords": self._keywords.by_intent}, self._classifier)
+
+    @classmethod
+    def load(cls, path: FilePath, embedding: "Embeddings | None" = None, **changes: Any) -> Self:
+        """A saved layer. `changes` replace its `model`, `intent_keywords`, `precision` or `patterns`."""
+        from . import storage
+
+        settings, classifier = storage.load(path, embedding)
+        if unknown := changes.keys() - settings.keys():
+            raise ConfigurationError(
+                f"load can change {', '.join(settings)}; not {', '.join(sorted(unknown))}."
+            )
+        settings["patterns"] = {
+            label: re.compile(given["regex"], given["flags"]) if isinstance(given, dict) else given
+            for label, given in settings["patterns"].items()
+        }
+        layer = cls(**settings | changes)
+        layer._adopt(classifier)
+        return layer
+
+    @property
+    def precision(self) -> float | None:
+        return self._precision
 
     @property
     def threshold(self) -> float:
         """The confidence below which a learned intent is `unknown`."""
-        return self._classifier.threshold(self.precision) if self._classifier else 0.0
+        return self._threshold
 
     @property
     def intent_names(self) -> list[str]:
@@ -119,8 +165,29 @@ class PerceptionLayer:
 
     def _decide(self, text: str) -> tuple[str, float]:
         for name, confidence in self.intent_scores(text, 1):
-            return (name if confidence >= self.threshold else UNKNOWN), confidence
+            return (name if confidence >= self._threshold else UNKNOWN), confidence
         return UNKNOWN, 0.0
+
+
+def _learn(
+    intents: Mapping[str, Iterable[str]] | FilePath | None,
+    out_of_scope: Iterable[str] | FilePath,
+    embedding: "Embeddings | None",
+) -> "Classifier | None":
+    strays = read_out_of_scope(out_of_scope)
+    if intents is None:
+        if strays:
+            raise ConfigurationError("out_of_scope examples need intents to be learned beside them.")
+        return None
+    from . import storage, training
+
+    if embedding is not None and not hasattr(embedding, "embed_documents"):
+        raise ConfigurationError("embedding must be a LangChain Embeddings, such as build_embedding() gives.")
+    if isinstance(intents, str | os.PathLike) and storage.is_saved(intents):
+        if strays:
+            raise ConfigurationError(f"{intents} is already trained, so it cannot learn from out_of_scope.")
+        return storage.load(intents, embedding)[1]
+    return training.train([*read_examples(intents), *strays], embedding)
 
 
 def _checked(text: object) -> str:

@@ -1,0 +1,153 @@
+"""Labelled messages, from a dict or from the files in which teams keep them."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..core.errors import InputError, InputTypeError
+from ..core.files import YamlList, YamlMapping, load_yaml, read_table, read_text
+from ..core.text import storable
+from .keywords import UNKNOWN
+
+FilePath = str | os.PathLike[str]
+MAX_EXAMPLES = 200_000
+MAX_INTENTS = 2_000
+
+_OUT_OF_SCOPE = (UNKNOWN, "oos", "out_of_scope", "out-of-scope", "out of scope")
+_TEXT = (
+    *("example", "examples", "utterance", "utterances", "sentence", "message", "query", "question", "phrase"),
+    *("文本", "例句", "示例", "语料", "句子", "问题", "问法", "消息", "内容"),
+)
+_INTENT = ("intent name", "label", "category", "class", "tag", "意图", "意图名称", "标签", "类别", "分类")
+# Rasa marks entities as [text](label), [text]{...} or [text][{...}].
+_RASA_ENTITY = re.compile(r"\[([^\[\]]{1,500})\](?:\([^()]{0,500}\)|\{[^{}]{0,500}\}|\[\{[^\[\]]{0,500}\}\])")
+
+
+class Example(NamedTuple):
+    text: str
+    intent: str  # `unknown` for a message that is out of scope.
+
+
+def read_examples(source: Mapping[str, Iterable[str]] | FilePath) -> list[Example]:
+    if isinstance(source, Mapping):
+        name, found = "intents", [e for item in source.items() for e in _listed(*item, where="intents")]
+    elif isinstance(source, str | os.PathLike):
+        name, found = str(source), list(_from_file(Path(source)))
+    else:
+        raise InputTypeError(f"intents must be a dict of examples or a path, not {type(source).__name__}.")
+    if not found:
+        raise InputError(f"{name} holds no examples.")
+    if len(found) > MAX_EXAMPLES or len({example.intent for example in found}) > MAX_INTENTS:
+        raise InputError(f"{name} is over the limit of {MAX_EXAMPLES:,} examples or {MAX_INTENTS:,} intents.")
+    return found
+
+
+def read_out_of_scope(source: Iterable[str] | FilePath) -> list[Example]:
+    """From a list, a text file with one message to a line, a YAML list, or a table with a text column."""
+    texts: Any = source
+    where = "out_of_scope"
+    if isinstance(source, str | os.PathLike):
+        where, suffix = str(source), Path(source).suffix.lower()
+        if suffix == ".txt":
+            texts = read_text(source).split("\n")
+        elif suffix in (".yaml", ".yml"):
+            texts = load_yaml(read_text(source), source) or []
+            if isinstance(texts, YamlMapping):
+                texts = [example.text for example in _from_document(texts, where)]
+        else:
+            texts = [row["text"] for row in read_table(source, {"text": _TEXT})]
+    found = _listed(UNKNOWN, () if texts is None else texts, where)
+    if len(found) > MAX_EXAMPLES:
+        raise InputError(f"{where} is over the limit of {MAX_EXAMPLES:,} examples.")
+    return found
+
+
+def _listed(intent: object, texts: object, where: str) -> list[Example]:
+    if not isinstance(intent, str) or not intent.strip():
+        raise InputError(f"{where}: the name of an intent must be non-empty text, not {intent!r:.80}.")
+    if isinstance(texts, str):
+        texts = [texts]
+    if not isinstance(texts, Iterable) or isinstance(texts, Mapping | bytes):
+        raise InputTypeError(f"{where}: the examples of {intent!r} must be a list of sentences.")
+    name = UNKNOWN if intent.strip().lower() in _OUT_OF_SCOPE else storable(intent.strip())
+    found = []
+    for text in texts:
+        if not isinstance(text, str):
+            raise InputTypeError(f"{where}: an example of {intent!r} is not text: {text!r:.80}.")
+        if text.strip():
+            found.append(Example(storable(text.strip()), name))
+    if not found and name != UNKNOWN:
+        raise InputError(f"{where}: the intent {intent!r} has no examples.")
+    return found
+
+
+def _from_file(path: Path) -> Iterator[Example]:
+    suffix = path.suffix.lower()
+    if suffix in (".yaml", ".yml"):
+        yield from _from_document(load_yaml(read_text(path), path) or YamlList(), str(path))
+    elif suffix == ".json" and (by_intent := _json_by_intent(path)):
+        for intent, texts in by_intent.items():
+            yield from _listed(intent, texts, str(path))
+    else:
+        for row in read_table(path, {"text": _TEXT, "intent": _INTENT}):
+            yield from _listed(row["intent"], row["text"], row.where)
+
+
+def _json_by_intent(path: Path) -> dict[str, list[Any]] | None:
+    """The file's content if it has the shape of the `intents` dict; otherwise it is read as a table."""
+    try:
+        content = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError):
+        return None
+    if isinstance(content, dict) and isinstance(content.get("intents"), dict):
+        content = content["intents"]
+    lists = isinstance(content, dict) and all(isinstance(texts, list) for texts in content.values())
+    return content if lists and not any(isinstance(t, dict) for ts in content.values() for t in ts) else None
+
+
+def _from_document(document: Any, name: str) -> Iterator[Example]:
+    if isinstance(document, YamlMapping):
+        for key in ("nlu", "intents"):
+            inner = document.get(key)
+            if isinstance(inner, dict) or (
+                isinstance(inner, list) and any(isinstance(i, dict) for i in inner)
+            ):
+                document = inner
+                break
+    if isinstance(document, YamlMapping):
+        for intent, texts in document.items():
+            if not (intent == "version" and isinstance(texts, str)):
+                yield from _yaml_examples(intent, texts, name, document.lines[intent])
+    elif isinstance(document, YamlList):
+        for entry, line in zip(document, document.lines, strict=True):
+            if isinstance(entry, dict) and entry.keys() & {"synonym", "regex", "lookup"}:
+                continue  # Rasa's entity data.
+            if not isinstance(entry, dict) or not (intent := entry.get("intent") or entry.get("name")):
+                raise InputError(f"{name}, line {line}: expected an entry with 'intent' and 'examples'.")
+            yield from _yaml_examples(intent, entry.get("examples") or entry.get("text", ""), name, line)
+    else:
+        raise InputError(f"{name}, line 1: expected intents, each with a list of examples.")
+
+
+def _yaml_examples(intent: object, texts: Any, name: str, line: int) -> list[Example]:
+    if isinstance(texts, dict) and "examples" in texts:
+        texts = texts["examples"]
+    if isinstance(texts, str):  # Rasa's block: one example to a line, after a dash.
+        texts = [text.strip().removeprefix("- ") for text in texts.split("\n")]
+    elif isinstance(texts, YamlList):
+        texts = [_yaml_text(item, f"{name}, line {at}") for item, at in zip(texts, texts.lines, strict=True)]
+    found = _listed(intent, texts, f"{name}, line {line}")
+    return [Example(_RASA_ENTITY.sub(r"\1", example.text), example.intent) for example in found]
+
+
+def _yaml_text(item: Any, where: str) -> str:
+    if isinstance(item, dict) and "text" in item:
+        item = item["text"]
+    elif isinstance(item, dict) and len(item) == 1 and all(isinstance(v, str) for v in item.values()):
+        item = ": ".join(*item.items())  # An unquoted sentence with a colon in it.
+    if not isinstance(item, str):
+        raise InputError(f"{where}: an example must be one sentence; put it in quotes.")
+    return item

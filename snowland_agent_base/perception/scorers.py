@@ -1,0 +1,138 @@
+"""Two ways to score each intent, by wording and by meaning. Scoring needs numpy alone; fitting, scikit-learn.
+
+Scores are about 1 for a typical example of an intent, and about -1 for anything else.
+A label of -1 marks a message that belongs to no intent.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .features import Array
+
+# Each intent is fitted against the examples nearest to it; distant ones would not move its boundary.
+_RIVALS = 700
+_KERNEL_SHARPNESS = 1.2
+
+
+def sparse_matrix(vectors: Sequence[tuple[Array, Array]], width: int) -> Any:
+    from scipy.sparse import csr_matrix
+
+    positions, values = (np.concatenate(part) for part in zip(*vectors, strict=True))
+    starts = np.cumsum([0, *(len(vector[0]) for vector in vectors)])
+    return csr_matrix((values, positions, starts), shape=(len(vectors), width))
+
+
+@dataclass(frozen=True)
+class WordScorer:
+    """A linear SVM for each intent. Most weights are zero, so they are kept as a list for each feature."""
+
+    starts: Array
+    intents: Array
+    weights: Array
+    bias: Array
+
+    @classmethod
+    def fit(cls, matrix: Any, labels: Array, intent_count: int) -> Self:
+        from scipy.sparse import csr_matrix, vstack
+
+        # A message with no known word belongs to no intent, however few intents there are.
+        matrix = vstack([matrix, csr_matrix((1, matrix.shape[1]))], format="csr")
+        rows, bias = [], []
+        for intent in range(intent_count):
+            weights, offset = _separate(matrix, np.append(labels == intent, False))
+            rows.append(csr_matrix(np.where(np.abs(weights) > 0.002, weights, 0).astype(np.float32)))
+            bias.append(offset)
+        by_feature = vstack(rows).tocsc()
+        return cls(by_feature.indptr, by_feature.indices, by_feature.data, np.array(bias))
+
+    def scores(self, positions: Array, values: Array) -> Array:
+        first = self.starts[positions]
+        counts = self.starts[positions + 1] - first
+        entries = np.arange(counts.sum()) + np.repeat(first - counts.cumsum() + counts, counts)
+        products = self.weights[entries] * np.repeat(values, counts)
+        return np.asarray(np.bincount(self.intents[entries], products, len(self.bias)) + self.bias)
+
+
+def _separate(matrix: Any, members: Array) -> tuple[Array, float]:
+    """Fit against likely rivals, then against all that this first boundary fails to clear."""
+    from sklearn.svm import LinearSVC
+
+    if not members.any():
+        return np.zeros(matrix.shape[1]), -2.0
+    importance = np.append(np.ones(len(members) - 1), 20.0)  # The last row is the empty message.
+    chosen = members.copy()
+    chosen[np.argsort(-(matrix @ np.asarray(matrix[members].sum(0)).ravel()))[:_RIVALS]] = True
+    chosen[::20] = True
+    for _ in range(2):
+        chosen[-1] = True
+        svm = LinearSVC(C=2, tol=0.1, dual=True, random_state=0)
+        svm.fit(matrix[chosen], members[chosen], sample_weight=importance[chosen])
+        weights, offset = svm.coef_[0], float(svm.intercept_[0])
+        if chosen.all():
+            break
+        chosen = members | (matrix @ weights + offset > -1.03)
+    return weights, offset
+
+
+@dataclass(frozen=True)
+class MeaningScorer:
+    """Logistic regression on embeddings, plus kernel ridge regression, which fades away from the examples."""
+
+    centre: Array
+    spread: Array
+    examples: Array
+    pull: Array  # Of each example towards each intent.
+    slopes: Array
+    offsets: Array
+
+    @classmethod
+    def fit(cls, vectors: Array, labels: Array, intent_count: int) -> Self:
+        from scipy.linalg import solve
+
+        # Some models put all texts close together, so distances are measured against the examples' own.
+        centre = vectors.mean(0)
+        spread = np.array(max(np.sqrt(vectors.var(0).sum()), 1e-3), np.float32)
+        examples = (vectors - centre) / spread
+        pull = np.zeros((len(labels), intent_count), np.float32)
+        for intent in np.unique(labels[labels >= 0]):
+            members = np.flatnonzero(labels == intent)
+            members = members[:: len(members) // 2000 + 1]  # Solving is cubic.
+            nearness = (vectors @ vectors[members].T).max(1)
+            rivals = np.argsort(np.where(labels == intent, 2, -nearness))[:_RIVALS]
+            chosen = np.union1d(members, rivals)
+            gram = _kernel(examples[chosen], examples[chosen]) + 0.1 * np.eye(len(chosen), dtype=np.float32)
+            pull[chosen, intent] = solve(gram, (labels[chosen] == intent).astype(np.float32), assume_a="pos")
+        return cls(centre, spread, examples, pull, *_regression(examples, labels, intent_count))
+
+    def scores(self, vectors: Array) -> Array:
+        points = (vectors - self.centre) / self.spread
+        return np.asarray(
+            _kernel(points, self.examples) @ self.pull + points @ self.slopes + self.offsets - 1
+        )
+
+
+def _kernel(left: Array, right: Array) -> Array:
+    squares = [np.einsum("ij,ij->i", side, side) for side in (left, right)]
+    return np.asarray(np.exp(-_KERNEL_SHARPNESS * (squares[0][:, None] + squares[1] - 2 * left @ right.T)))
+
+
+def _regression(points: Array, labels: Array, intent_count: int) -> tuple[Array, Array]:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    slopes, offsets = (
+        np.zeros((points.shape[1], intent_count), np.float32),
+        np.zeros(intent_count, np.float32),
+    )
+    present = np.unique(labels[labels >= 0])
+    if len(present) > 2:  # With fewer, the kernel is enough.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            fitted = LogisticRegression(C=25, max_iter=60).fit(points[labels >= 0], labels[labels >= 0])
+        slopes[:, present], offsets[present] = fitted.coef_.T / 10, fitted.intercept_ / 10
+    return slopes, offsets
