@@ -71,7 +71,7 @@ class CompatibleChatModel(BaseChatModel):
         headers = {name: value.get_secret_value() for name, value in self.headers.items()}
         return Endpoint(f"{self.base_url}/chat/completions", key, self.timeout, self.max_retries, headers)
 
-    def model_copy(self, **options: Any) -> Self:  # type: ignore[override]
+    def model_copy(self, **options: Any) -> Self:
         copy = super().model_copy(**options)
         copy.__dict__.pop("_endpoint", None)  # The copy may have another URL, key or timeout.
         return copy

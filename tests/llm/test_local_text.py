@@ -85,7 +85,7 @@ def test_only_a_whole_and_grounded_call_is_believed(text, expected):
     assert writer.written < 30
 
 
-RAW = '<think>No <tool_call> yet.</think>\nIs 1 < 2? <tool_call>{"name": "a", "arguments": {"x": 1}}</tool_call>'
+RAW = '<think>No <tool_call>.</think>\n1 < 2? <tool_call>{"name": "a", "arguments": {"x": 1}}</tool_call>'
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)
@@ -94,7 +94,7 @@ def test_markup_is_never_shown_wherever_the_text_is_cut(cuts):
     edges = [0, *sorted(cuts), len(RAW)]
     output = Output(())
     texts, thoughts = zip(*output.read(RAW[a:b] for a, b in pairwise(edges)), strict=True)
-    assert ("".join(texts), "".join(thoughts)) == ("Is 1 < 2? ", "No <tool_call> yet.")
+    assert ("".join(texts), "".join(thoughts)) == ("1 < 2? ", "No <tool_call>.")
     assert output.calls() == [("a", {"x": 1})]
 
 

@@ -44,7 +44,7 @@ def choose_call(
     name, schema = tools[0]["name"], tools[0].get("parameters") or {}
     arguments: Wire | None = {}
     if schema.get("properties"):
-        start = f'{{"{schema["required"][0]}":' if schema.get("required") else ""
+        start = _opening(schema)
         rest = write(
             f'{{"name": "{name}", "arguments":{" " if start else ""}{start}',
             lambda text: first_object(start + text) is not None or is_invented(start + text),
@@ -55,3 +55,13 @@ def choose_call(
     if not schema.get("additionalProperties"):
         arguments = {key: value for key, value in arguments.items() if key in schema["properties"]}
     return (name, arguments) if forced or conversation.allows(name, arguments) else None
+
+
+def _opening(schema: Wire) -> str:
+    """The arguments, as far as the first required value."""
+    if not schema.get("required"):
+        return ""
+    first = schema["required"][0]
+    details = schema["properties"].get(first)
+    is_text = isinstance(details, dict) and details.get("type") == "string"
+    return f'{{"{first}": "' if is_text else f'{{"{first}":'

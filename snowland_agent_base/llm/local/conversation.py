@@ -22,6 +22,8 @@ The output MUST be in this format. If no function call is needed, make the list 
 <tool_call>[{{"name": "func_name", "arguments": {{"argument": "value"}}}}]</tool_call>"""
 _CHOOSING_TURNS = 5
 
+# The model would begin its answer by copying these.
+_LONE_TAG = re.compile(r"^</?\w+( [^<>\n]*)?>$\n?", re.MULTILINE)
 _IDENTIFIER = re.compile(r"(?=[a-z0-9-]{3})[a-z-]*[0-9][a-z0-9]*(?:-[a-z0-9]+)*")
 _NAMING_PARAMETER = re.compile(r"(^|_)(id|no|name|code|email|phone|sku)$|[a-z]I[dD]$|_number$")
 # Pairs of Chinese characters, and the beginnings of English words, which stand in for their stems.
@@ -84,7 +86,13 @@ class Conversation:
         return _messages(system, self._turns[-_CHOOSING_TURNS:], "Make the next call, if one is needed.")
 
     def for_answering(self) -> list[Wire]:
-        return _messages(self._system, self._turns, "Tell me the outcome in one or two sentences.")
+        persona, *rest = self._system.split("\n\n")
+        if not self._steps:  # Advice about tools that were not used makes the model refuse, or pretend.
+            guidance = self._guidance(self._tools)
+            rest = [paragraph for paragraph in rest if paragraph not in guidance]
+        return _messages(
+            "\n\n".join([persona, *rest]), self._turns, "Tell me the outcome in one or two sentences."
+        )
 
     def _guidance(self, tools: Sequence[Wire]) -> list[str]:
         """The system message's paragraphs that speak of these tools. The rest only slows the choice."""
@@ -139,6 +147,7 @@ def _brief(tool: Wire) -> Wire:
 
 def _messages(system: str, turns: Sequence[tuple[Wire, list[Step]]], request: str) -> list[Wire]:
     """Results join the user's message, as the model knows no tool role."""
+    system = _LONE_TAG.sub("", system).strip()
     messages = [{"role": "system", "content": system}] if system else []
     for message, steps in turns:
         results = "\n".join(f"Result of {step.name}: {step.result}" for step in steps)

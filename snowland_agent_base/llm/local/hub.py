@@ -63,6 +63,9 @@ def _download(hub: Any, name: str) -> Path:
     }
     if "config.json" not in sizes or not any(file.endswith(".safetensors") for file in sizes):
         raise ConfigurationError(f"{name!r} is not a transformers model with safetensors weights.")
+    for file in sizes:
+        if file.endswith(".safetensors") and not sizes[file]:  # Mirrors may list no sizes.
+            sizes[file] = hub.get_hf_file_metadata(hub.hf_hub_url(name, file)).size or 0
     total = sum(sizes.values())
     size = f"{total / 1e9:.1f} GB" if total >= 1e9 else f"{total / 1e6:.0f} MB"
     print(f"Downloading {name} ({size}) to {hub.constants.HF_HUB_CACHE}. This happens once.", file=sys.stderr)
