@@ -14,7 +14,7 @@ from .keywords import UNKNOWN
 
 FilePath = str | os.PathLike[str]
 MAX_EXAMPLES = 200_000
-MAX_INTENTS = 2_000
+MAX_INTENTS = 1_000
 
 _OUT_OF_SCOPE = (UNKNOWN, "oos", "out_of_scope", "out-of-scope", "out of scope")
 _TEXT = (

@@ -16,7 +16,6 @@ from ..core.text import HAN, normalize
 
 Array = NDArray[Any]
 MAX_CHARACTERS = 1_000
-MAX_FEATURES = 500_000
 
 _RUN = re.compile(f"[{HAN}]+|[^\\W_{HAN}]+")
 _TOKEN = re.compile(f"[{HAN}]|[^\\W_{HAN}]+|[^\\w\\s\\x00-\\u25ff\\u3000-\\u303f\\ufe00-\\uffff]")
@@ -33,7 +32,7 @@ def cleaned(text: str) -> str:
 
 def stems(words: list[str]) -> list[str]:
     if not hasattr(_stemmers, "english"):
-        _stemmers.english = Stemmer.Stemmer("english")
+        _stemmers.english = Stemmer.Stemmer("english", 0)  # Its cache costs more than it saves.
     return list(_stemmers.english.stemWords(words))
 
 
@@ -68,13 +67,15 @@ class Vocabulary:
         self.idf = idf  # One longer than `features`: the last entry serves all others.
 
     @classmethod
-    def learn(cls, texts: Sequence[str]) -> tuple[Self, list[set[str]], list[tuple[Array, Array]]]:
+    def learn(
+        cls, texts: Sequence[str], limit: int
+    ) -> tuple[Self, list[set[str]], list[tuple[Array, Array]]]:
         """The vocabulary of `texts`, with the words and the vector of each."""
         # Features are made twice because keeping them would take 20 kB for each text.
         counts = Counter(chain.from_iterable(kind for text in texts for kind in terms(text)))
         kept = sorted(term for term, count in counts.items() if count > 1 or "&" not in term)
-        if len(kept) > MAX_FEATURES:
-            kept = sorted(kept, key=counts.__getitem__, reverse=True)[:MAX_FEATURES]
+        if len(kept) > limit:
+            kept = sorted(kept, key=counts.__getitem__, reverse=True)[:limit]
         frequency = np.array([*(counts[term] for term in kept), 1])
         vocabulary = cls(kept, np.sqrt(1 + np.log((1 + len(texts)) / (1 + frequency))).astype(np.float32))
         rows = [(document[0], vocabulary.vector(document)) for document in map(terms, texts)]

@@ -13,16 +13,17 @@ _COURTESIES = {
     "greeting": (
         "hi, hii, hello, hey, heya, hiya, howdy, yo, greetings, good morning, good afternoon, good evening, "
         "good day, morning, how are you, how are you doing, how's it going, nice to meet you, anyone there, "
-        "is anyone there, are you there, 你好, 您好, 你们好, 大家好, 嗨, 哈喽, 哈啰, 哈罗, 嘿, 喂, 早, 早安, 早上好, "
+        "is anyone there, are you there, 你好, 您好, 你们好, 大家好, 嗨, 哈喽, "
+        "哈啰, 哈罗, 嘿, 喂, 早, 早安, 早上好, "
         "上午好, 中午好, 下午好, 晚上好, 在吗, 在么, 在不在, 有人吗, 有人在吗, 你好吗"
     ),
     "farewell": (
         "bye, goodbye, good bye, byebye, farewell, good night, goodnight, see you, see ya, talk to you later, "
-        "take care, have a nice day, have a good day, have a great day, that's all, 再见, 再見, 再会, 拜拜, "
-        "回见, 晚安, 回头见, 下次见, 明天见, 下次再聊, 先这样"
+        "take care, have a nice day, have a good day, have a great day, that's all, "
+        "再见, 再見, 再会, 拜拜, 回见, 晚安, 回头见, 下次见, 明天见, 下次再聊, 先这样"
     ),
 }
-# Words that may stand beside a courtesy without adding a request. "Yes" and "OK" may be answers, so are absent.
+# Words that may stand beside a courtesy without adding a request.
 _PADDING = {
     "greeting": "there, again, all, everyone, team, friend, world, today, 啊, 呀, 哦, 哇, 啦, 亲, 客服",
     "farewell": (
@@ -38,17 +39,19 @@ def _any_of(english: str, chinese: str) -> re.Pattern[str]:
 
 
 _HOW_OR_WHY = _any_of("how (?:do|does|can|to|should)|why|what is|what's", "怎么|怎样|如何|为什么|什么是")
-_SEARCH = _any_of("search|find|look (?:up|for)|looking for|lookup|query|show me", "搜|查(?!看不)|找(?!回|零)")
+_SEARCH = _any_of(
+    "search|find|look (?:up|for)|looking for|lookup|query|show me", "搜|(?<![调检审])查|找(?!回|零)"
+)
 _EXECUTE = _any_of(
     "execute|run|start|stop|create|delete|remove|send|calculate|compute|cancel|update|book|open|close",
     "执行|运行|启动|停止|创建|删除|发送|计算|算一下|取消|修改|预订|打开|关闭",
 )
 _QUESTION = re.compile(
     r"\?|\b(?:what|when|where|which|who|whose|why|how)\b"
-    r"|(?:^|[,.!] )(?:is|are|was|were|does|did|has|(?:do|have|can|could|will|would|should|may) (?:i|you|we))\b"
-    r"|什么|哪|谁|多少|多久|几[点天个号时]|是否|能否|是不是|有没有|能不能|可不可以|请问|[吗呢](?!["
-    + HAN
-    + "])",
+    r"|(?:^|[,.!] )(?:is|are|was|were|does|did|has)\b"
+    r"|(?:^|[,.!] )(?:do|have|can|could|will|would|should|may) (?:i|you|we)\b"
+    r"|什么|哪|谁|多少|多久|几[点天个号时]|是否|能否|是不是|有没有|能不能|可不可以|请问"
+    f"|[吗呢](?![{HAN}])",
     re.ASCII,
 )
 # In order: "how do I cancel" asks, while "can you cancel it?" requests.

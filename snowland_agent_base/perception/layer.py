@@ -70,7 +70,7 @@ class PerceptionLayer:
             if not shown:
                 log.warning(
                     "Too few examples, or intents too alike, to promise %g%% precision: only messages close "
-                    "to an example get an intent. Add examples (20 or more for each intent), or lower precision.",
+                    "to an example get an intent. Add examples (20 or more each), or lower the precision.",
                     100 * self._precision,
                 )
 

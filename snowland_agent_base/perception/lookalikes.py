@@ -18,6 +18,7 @@ _POLITE_CHINESE = "请问|(?<![申邀])请|麻烦|谢谢|[你您]好|帮我|帮�
 _POLITE = re.compile(rf"\b(?:{_POLITE_ENGLISH})\b|{_POLITE_CHINESE}", re.ASCII)
 _CONTRACTION = re.compile(r"\b(what|where|when|how|who|it|that)s\b")
 _CONTENT = re.compile(f"[{HAN}]|[^\\W{HAN}]+")
+_LONGEST_WITH_SLIP = 8  # In more words, the others are evidence enough for the classifier.
 
 
 def wording(text: str) -> str:
@@ -60,7 +61,7 @@ class Lookalikes:
         stemmed = stems(words)
         forms = [stemmed]
         strange = [index for index, stem in enumerate(stemmed) if stem not in known]
-        if len(strange) == 1:
+        if len(strange) == 1 and len(words) <= _LONGEST_WITH_SLIP:
             at = strange[0]
             meant = [stem for stem in stems(list(_slips(words[at]))) if stem in known]
             forms += [[*stemmed[:at], stem, *stemmed[at + 1 :]] for stem in meant]
@@ -68,7 +69,7 @@ class Lookalikes:
 
 
 def _slips(word: str) -> Iterator[str]:
-    """What was meant if a letter was added, dropped or swapped with its neighbour. First letters are trusted."""
+    """What was meant if a letter, other than the first, was added, dropped or swapped with the next."""
     if 4 <= len(word) <= 20 and word.isascii():
         for at in range(1, len(word)):
             head, tail = word[:at], word[at:]

@@ -42,7 +42,7 @@ class Patterns:
         self._regexes = {label: _compile(label, pattern) for label, pattern in self.given.items()}
 
     def find(self, text: str) -> list[Span]:
-        """The matches in narrowed text. A group named `value` marks the part of a match that is the entity."""
+        """The matches in narrowed text. A group named `value` marks the part that is the entity."""
         spans = []
         for label, regex in self._regexes.items():
             group = "value" if "value" in regex.groupindex else 0

@@ -16,6 +16,7 @@ from .features import Array
 # Each intent is fitted against the examples nearest to it; distant ones would not move its boundary.
 _RIVALS = 700
 _KERNEL_SHARPNESS = 1.2
+_STEP = 1 / 512
 
 
 def sparse_matrix(vectors: Sequence[tuple[Array, Array]], width: int) -> Any:
@@ -28,11 +29,9 @@ def sparse_matrix(vectors: Sequence[tuple[Array, Array]], width: int) -> Any:
 
 @dataclass(frozen=True)
 class WordScorer:
-    """A linear SVM for each intent. Most weights are zero, so they are kept as a list for each feature."""
+    """A linear SVM for each intent."""
 
-    starts: Array
-    intents: Array
-    weights: Array
+    weights: Array  # By feature and intent, as 16-bit multiples of `_STEP`.
     bias: Array
 
     @classmethod
@@ -41,20 +40,14 @@ class WordScorer:
 
         # A message with no known word belongs to no intent, however few intents there are.
         matrix = vstack([matrix, csr_matrix((1, matrix.shape[1]))], format="csr")
-        rows, bias = [], []
+        table, bias = np.zeros((intent_count, matrix.shape[1]), np.int16), np.zeros(intent_count)
         for intent in range(intent_count):
-            weights, offset = _separate(matrix, np.append(labels == intent, False))
-            rows.append(csr_matrix(np.where(np.abs(weights) > 0.002, weights, 0).astype(np.float32)))
-            bias.append(offset)
-        by_feature = vstack(rows).tocsc()
-        return cls(by_feature.indptr, by_feature.indices, by_feature.data, np.array(bias))
+            weights, bias[intent] = _separate(matrix, np.append(labels == intent, False))
+            table[intent] = np.rint(weights / _STEP)
+        return cls(np.ascontiguousarray(table.T), bias)
 
     def scores(self, positions: Array, values: Array) -> Array:
-        first = self.starts[positions]
-        counts = self.starts[positions + 1] - first
-        entries = np.arange(counts.sum()) + np.repeat(first - counts.cumsum() + counts, counts)
-        products = self.weights[entries] * np.repeat(values, counts)
-        return np.asarray(np.bincount(self.intents[entries], products, len(self.bias)) + self.bias)
+        return np.asarray(values @ self.weights[positions].astype(np.float64) * _STEP + self.bias)
 
 
 def _separate(matrix: Any, members: Array) -> tuple[Array, float]:

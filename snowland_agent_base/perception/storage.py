@@ -113,9 +113,10 @@ def _classifier(
         MeaningScorer(*parts(MeaningScorer)) if "probe" in arrays else None,
         [set(words) for words in stored["words_seen"]],
     )
-    per_feature = {len(stored["features"]) + 1, len(arrays["idf"]), len(arrays["starts"])}
-    per_intent = {len(stored["names"]), len(model.words_seen), len(arrays["bias"])}
-    if len(per_feature) > 1 or len(per_intent) > 1 or arrays["starts"][-1] != len(arrays["weights"]):
+    features, intents = arrays["weights"].shape
+    per_feature = {features, len(stored["features"]), len(arrays["idf"]) - 1}
+    per_intent = {intents, len(stored["names"]), len(model.words_seen), len(arrays["bias"])}
+    if len(per_feature) > 1 or len(per_intent) > 1:
         raise ValueError("its parts differ in size")
     lookalikes = Lookalikes(**stored["lookalikes"])
     return Classifier(stored["names"], model, lookalikes, Calibration(*parts(Calibration)), embedding)

@@ -12,7 +12,7 @@ from ..core.text import language_of
 from .calibration import Calibration
 from .classifier import Classifier, Model, embed
 from .examples import Example
-from .features import Array, Vocabulary, terms
+from .features import Array, Vocabulary
 from .keywords import UNKNOWN
 from .lookalikes import Lookalikes, gist, wording
 from .scorers import MeaningScorer, WordScorer, sparse_matrix
@@ -20,6 +20,7 @@ from .scorers import MeaningScorer, WordScorer, sparse_matrix
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
 
+_MAX_FEATURES, _MAX_WEIGHTS = 500_000, 100_000_000
 _FOLDS = 5
 # More held-out messages than these would cost time and barely move the threshold.
 _ENOUGH_HELD_OUT = 6_000
@@ -62,7 +63,8 @@ class _Data:
         labels = [numbers.get(example.intent, -1) for example in examples]
         self.labels = np.array([*labels, *[-1] * len(unrelated), *numbers.values()])
         self.intent_count = len(names)
-        self.vocabulary, self.words, self.vectors = Vocabulary.learn(texts)
+        limit = min(_MAX_FEATURES, _MAX_WEIGHTS // len(names))
+        self.vocabulary, self.words, self.vectors = Vocabulary.learn(texts, limit)
         self.matrix = sparse_matrix(self.vectors, len(self.vocabulary.index))
         self.embedded = None if embedding is None else embed(embedding, texts)
 
