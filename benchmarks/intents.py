@@ -62,16 +62,14 @@ def measure(name, train, test, strays, embedding):
 
 def main(data, embedding):
     folder = data / "intent"
-    # Never shown to the layer: CLINC150's out-of-scope messages stand for unseen traffic in both English sets.
+    # CLINC150's out-of-scope messages serve both English sets. The layer never learns from them.
     strays = [
         example
         for part in ("dev", "train_oos")
         for example in read_examples(folder / "clinc150" / f"{part}.jsonl")
         if example.intent == "unknown"
     ]
-    print(
-        "| Data | Examples | Accuracy | Baseline | Asked for 98% | A fifth out of scope | Training | Message |"
-    )
+    print("| Data | Examples | Accuracy | Baseline | Asked for 98% | Fifth out of scope | Train | Message |")
     print("|---" * 8 + "|")
     for name in ("banking77", "clinc150") if embedding else ("banking77", "clinc150", "crosswoz"):
         test = [e for e in read_examples(folder / name / "dev.jsonl") if e.intent != "unknown"]

@@ -73,7 +73,7 @@ class Evaluation:
         return next((point for point in reversed(self.curve()) if point.threshold >= self.threshold), None)
 
     def confusions(self, limit: int) -> list[tuple[int, Guess]]:
-        """The commonest mistakes, each with its most confident case. Strays count only above the threshold."""
+        """The commonest mistakes, each with its surest case. Strays count only above the threshold."""
         wrong = [
             guess
             for guess in sorted(self.guesses, key=lambda guess: guess.confidence)

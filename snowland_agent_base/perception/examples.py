@@ -3,13 +3,14 @@
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError, InputTypeError
 from ..core.files import YamlList, YamlMapping, load_yaml, read_table, read_text
-from ..core.text import storable
+from ..core.text import normalize, storable
 from .keywords import UNKNOWN
 
 FilePath = str | os.PathLike[str]
@@ -92,8 +93,12 @@ def _from_file(path: Path) -> Iterator[Example]:
         for intent, texts in by_intent.items():
             yield from _listed(intent, texts, str(path))
     else:
-        for row in read_table(path, {"text": _TEXT, "intent": _INTENT}):
-            yield from _listed(row["intent"], row["text"], row.where)
+        rows = read_table(path, {"text": _TEXT, "intent": _INTENT})
+        found = [example for row in rows for example in _listed(row["intent"], row["text"], row.where)]
+        # Typed on every row, a name comes out as "Refund" now and then. Its commonest spelling stands.
+        spellings = Counter(example.intent for example in found).most_common()
+        usual = {normalize(name).rstrip(".。"): name for name, _ in reversed(spellings)}
+        yield from (Example(text, usual[normalize(name).rstrip(".。")]) for text, name in found)
 
 
 def _json_by_intent(path: Path) -> dict[str, list[Any]] | None:

@@ -18,8 +18,8 @@ _COURTESIES = {
         "上午好, 中午好, 下午好, 晚上好, 在吗, 在么, 在不在, 有人吗, 有人在吗, 你好吗"
     ),
     "farewell": (
-        "bye, goodbye, good bye, byebye, farewell, good night, goodnight, see you, see ya, talk to you later, "
-        "take care, have a nice day, have a good day, have a great day, that's all, "
+        "bye, goodbye, good bye, byebye, farewell, good night, goodnight, see you, see ya, talk later, "
+        "talk to you later, take care, have a nice day, have a good day, have a great day, that's all, "
         "再见, 再見, 再会, 拜拜, 回见, 晚安, 回头见, 下次见, 明天见, 下次再聊, 先这样"
     ),
 }

@@ -62,8 +62,11 @@ def decode(data: bytes, name: object) -> str:
             raise binary from None
         line = data[: error.start].decode(encoding, "ignore").count("\n") + 1
         raise InputError(f"{name}, line {line}: not valid {encoding} text. Save it as UTF-8.") from None
-    if "\x00" in text or len(_CONTROL.findall(text, 0, _SAMPLE)) > 2 + min(len(text), _SAMPLE) // 100:
+    if len(_CONTROL.findall(text, 0, _SAMPLE)) > 2 + min(len(text), _SAMPLE) // 100:
         raise binary
+    if (at := text.find("\x00")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        raise InputError(f"{name}, line {line}: a NUL character, so the file is binary or damaged.")
     # DOS tools end a file with Ctrl-Z.
     return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -88,7 +91,7 @@ def _byte_order(sample: bytes) -> str:
         return len(re.findall("[\t\n\r -~]", sample.decode(encoding, "ignore")))
 
     # Narrow text with a stray NUL is left to be refused as binary.
-    if sample.isascii() and sample.count(0) < len(sample) // 8:
+    if sample.count(0) < len(sample) // 8 and "\ufffd" not in sample.decode("utf-8", "replace")[:-1]:
         return "utf-8"
     best = max(("utf-16-le", "utf-16-be"), key=ascii_count)
     return best if ascii_count(best) else "utf-8"
@@ -103,4 +106,6 @@ def _legacy_encoding(data: bytes) -> str:
         return "utf-8"  # Mostly sound, so name the damaged line instead of garbling the rest.
     wide = re.sub("[\x00-\x7f]", "", sample.decode("gb18030", "replace"))
     everyday = len(wide.encode("gb2312", "ignore")) // 2
-    return "gb18030" if everyday > 0.6 * len(wide) else "cp1252"
+    # Traditional characters are not in GB2312, but come in runs, as accented letters do not.
+    in_runs = sum(map(len, re.findall(rb"[\x80-\xff]{4,}", sample))) // 2
+    return "gb18030" if everyday > 0.6 * len(wide) or in_runs > 0.4 * len(wide) else "cp1252"

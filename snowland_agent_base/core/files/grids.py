@@ -81,7 +81,8 @@ def _sheet_rows(sheet: Any, name: object) -> list[Cells]:
     for letter, top, bottom in merges:
         column, first = ord(letter) - ord("A"), rows.get(int(top), [])
         line = int(top) + 1
-        while line <= int(bottom) and column < min(len(first), len(rows.get(line, ()))):
+        while line <= int(bottom) and column < len(first) and line in rows:
+            rows[line] += [""] * (column + 1 - len(rows[line]))
             if rows[line][column] or not first[column]:
                 break
             if any(rows[line]):

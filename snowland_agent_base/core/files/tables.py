@@ -82,7 +82,7 @@ class _Table:
         """The header, below any title rows: the first of the rows that name the most fields."""
         filled = islice((row for row in rows if any(row[1])), MAX_TITLE_ROWS)
         named = [row for row in filled if set(self.required) <= self.positions(row[1]).keys()]
-        best = max(named, key=lambda row: len(self.positions(row[1])), default=None)
+        best = max(named, key=lambda row: (len(self.positions(row[1])), len(row[1]) > 1), default=None)
         return best if best and self.positions(best[1]) else None
 
     def wanted(self, fields: Iterable[str]) -> str:
@@ -105,6 +105,8 @@ class _Table:
             raise self.no_header()
         separator = max(headers, key=lambda s: (len(self.positions(headers[s][1])), len(headers[s][1])))
         header = headers[separator]
+        if len(header[1]) == 1:
+            separator = "\x1f"  # With one column, a comma is only a comma.
         rows = [row for row in delimited_rows(text, separator, self.name) if row[0] > header[0]]
         for line, cells in rows:
             if any(cell.strip() for cell in cells[len(header[1]) :]):
