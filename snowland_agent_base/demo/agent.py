@@ -1,0 +1,94 @@
+"""The shop's agent: a rule, a scenario, a skill with two tools, an approval, a guard and a memory."""
+
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import describe
+from ..core.run import log
+from ..decision import AgentAction, Rule
+from ..execution import Tool, ToolContext, tool
+from ..graph import GraphAgent
+from ..llm import build_embedding, build_llm
+from ..memory import VectorMemory
+from ..middleware import IdentifierGuard
+from ..perception import PerceptionLayer
+from ..skills import parse_skill_file
+from .shop import Shop
+
+_PERSONA = (
+    "You are the assistant of a small online shop. Answer in one short sentence, in the user's language."
+)
+_GREETINGS = {
+    "en": "Hello! I can look up an order or refund one. Yours are A1001, A1002 and A1003.",
+    "zh": "您好！我可以查询订单或办理退款。您的订单有 A1001、A1002 和 A1003。",
+}
+_ORDER_ID = r"\b[A-Za-z]\d{4}\b"
+
+
+def build_agent(folder: str | Path | None = None) -> "ShopAgent":
+    """The shop's agent on the models that `build_llm()` and `build_embedding()` find."""
+    return ShopAgent(build_llm(), _working_embedding(), folder)
+
+
+class ShopAgent(GraphAgent):
+    """Orders, conversations and memories are kept in `folder`; with none, only until it is closed."""
+
+    def __init__(self, llm: Any, embedding: Any = None, folder: str | Path | None = None) -> None:
+        home = Path(tempfile.mkdtemp(prefix="snowland-shop-") if folder is None else folder).resolve()
+        self._tidy = weakref.finalize(self, shutil.rmtree, home, True) if folder is None else None
+        home.mkdir(parents=True, exist_ok=True)
+        self.shop = Shop(home / "shop.db")
+        super().__init__(
+            llm,
+            name="shop",
+            system_prompt=_PERSONA,
+            perception=PerceptionLayer(patterns={"ORDER_ID": _ORDER_ID}),
+            memory=VectorMemory(embedding, None if folder is None else home / "memory"),
+            checkpointer=f"sqlite:///{home / 'agent.db'}",
+            approval_tools=["refund_order"],
+            max_steps=5,
+        )
+        orders = parse_skill_file(Path(__file__).parent / "skills" / "order-support")
+        orders.tools.update({each.name: each for each in _tools(self.shop)})
+        self.add_skill(orders)
+        self.add_rule(Rule("greeting", lambda text, ctx: ctx["intent"] == "greeting", _greet))
+        self.use(IdentifierGuard())
+
+    def close(self) -> None:
+        super().close()
+        if self._tidy is not None:
+            self._tidy()
+
+
+def _greet(text: str, ctx: dict[str, Any]) -> AgentAction:
+    return AgentAction(final_answer=_GREETINGS.get(ctx["language"], _GREETINGS["en"]))
+
+
+def _tools(shop: Shop) -> list[Tool]:
+    """The customer is taken from the run, never from the model."""
+
+    @tool(effect="read", retries=1)
+    def get_order(order_id: str, call: ToolContext) -> dict[str, str]:
+        """Look up an order's item, price and status."""
+        return shop.order(call.user_id, order_id)
+
+    @tool(effect="write", reconcile=lambda effect: shop.receipt(effect["id"]) or False)
+    def refund_order(order_id: str, amount: float, call: ToolContext) -> str:
+        """Refund an amount in dollars for an order."""
+        return shop.refund(call.user_id, order_id, amount, call.idempotency_key)
+
+    return [get_order, refund_order]
+
+
+def _working_embedding() -> Any:
+    """None where there is none to be had, as with a chat server alone: memory then ranks by words."""
+    try:
+        embedding = build_embedding()
+        embedding.embed_query("ready")
+    except Exception as error:  # Each provider has errors of its own.
+        log.info("The shop's memory ranks by words alone. %s", describe(error))
+        return None
+    return embedding
