@@ -33,7 +33,7 @@ class ThreadBusyError(SnowlandError, TimeoutError):
 
 
 class ApprovalError(SnowlandError):
-    """The approval cannot be decided. `status` is `unknown`, `ambiguous`, `approved`, `rejected` or `expired`."""
+    """The approval cannot be decided: its `status` is unknown, ambiguous, approved, rejected or expired."""
 
     def __init__(self, message: str, status: str = "unknown") -> None:
         super().__init__(message)
@@ -50,6 +50,14 @@ class FormatVersionError(LedgerError):
 
 class OutcomeUnknownError(SnowlandError):
     """Raised by a writing tool that cannot tell whether its effect happened."""
+
+
+class ScriptError(AssertionError):
+    """A scripted model was asked more, or less, than its script says. An agent never falls back on this."""
+
+
+class ToolError(SnowlandError):
+    """Raised by a tool whose call certainly failed and would fail again, so it is not retried."""
 
 
 class Aborted(BaseException):

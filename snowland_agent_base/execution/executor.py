@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, cast
 
 from ..core import waiting
-from ..core.errors import ConfigurationError, OutcomeUnknownError, describe
+from ..core.errors import ConfigurationError, OutcomeUnknownError, ToolError, describe
 from ..core.plain import new_id
 from ..core.run import current_run
 from ..core.state import Observation, failed, succeeded
@@ -107,6 +107,8 @@ class ToolExecutor:
             except Exception as error:
                 reason = describe(error)
                 uncertain = uncertain or may_have_happened(error)
+                if isinstance(error, ToolError):
+                    break
         return failed(tool.name, reason, "unknown" if uncertain and order.effect in WRITING else None)
 
     async def _attempt(self, order: Order) -> Any:
