@@ -8,6 +8,7 @@ from .core import waiting
 from .core.errors import Aborted, InputError, describe
 from .core.run import Run, active_run
 from .core.state import Turn, new_turn
+from .execution import Tool
 from .messages import Message
 from .runtime import recovery, turns
 from .runtime.briefing import rule_context
@@ -16,6 +17,7 @@ from .runtime.parts import AgentParts
 from .runtime.results import capped
 from .runtime.session import Session, Threads
 from .runtime.stream import Stream
+from .runtime.toolbox import SubAgent
 from .steps import STEPS, advance
 
 Result = dict[str, Any]
@@ -78,6 +80,17 @@ class BaseAgent(AgentParts):
         result = await self._over(messages, False, **options)
         messages[:] = result["messages"]
         return result
+
+    def add_subgraph(self, name: str, agent_or_compiled_graph: Any, description: str | None = None) -> Tool:
+        """Offer another agent, a flow or a compiled LangGraph graph as a tool with one parameter, `input`."""
+        target = getattr(agent_or_compiled_graph, "_snowland_agent", agent_or_compiled_graph)
+        if not isinstance(target, BaseAgent):
+            from .runtime.subgraph import GraphDriver
+
+            driver = GraphDriver(target, name)
+            target = BaseAgent(None, decision=driver, tools=driver.tools, use_perception=False, name=name)
+            target.approval_tools.add(driver.ask.name)
+        return self.register_tool(SubAgent(name, target, description))
 
     def unknown_effects(self, thread_id: str | None = None) -> list[dict[str, Any]]:
         """Writing calls that may or may not have happened. Each blocks identical calls until it is settled."""

@@ -176,7 +176,8 @@ async def _take_steering(run: Run) -> AgentAction | None:
 async def _consult(run: Run) -> list[AgentAction]:
     turn, decision, briefing = run._turn, run.agent.decision, AgentBriefing(run)
     await briefing.prepare()
-    if getattr(decision.decide, "__func__", None) is DecisionLayer.decide:
+    # The package's own deciders keep their own limits, and wait only through the run.
+    if getattr(decision.decide, "__func__", None) is DecisionLayer.decide or hasattr(decision, "_loopless"):
         actions: list[AgentAction] = await decision.decide(run, briefing)
         return actions
     rounds = turn["rounds"]

@@ -72,6 +72,7 @@ class Turn(TypedDict):
     degraded: list[dict[str, str]]
     artifacts: dict[str, Any]
     continues: NotRequired[bool]  # The input is already in the caller's messages.
+    report: NotRequired[dict[str, Any]]  # Further keys for the result, such as a flow's payload.
     once: NotRequired[bool]  # Stop after one decision and its calls.
 
 

@@ -45,6 +45,8 @@ def validate_decision(agent: Any, call: Call, decision: dict[str, Any]) -> dict[
     if tool is None:
         raise ApprovalError(f"This agent has no tool {call['tool']!r}; decide with the agent that asked.")
     edited = decision["edited_input"]
+    if edited is not None and hasattr(tool, "_edited"):  # A tool may allow only some edits.
+        edited = tool._edited(call["tool_input"], edited)
     final = tool.validate(call["tool_input"] if edited is None else edited).json
     return {**decision, "edited_input": None if edited is None or final == call["tool_input"] else final}
 

@@ -17,7 +17,7 @@ from ..skills import Skill, SkillRegistry
 from ..skills.disclosure import Disclosure
 from .knowledge import Faq, search_tool
 from .session import Threads
-from .toolbox import SubAgent, Toolbox
+from .toolbox import Toolbox
 
 if TYPE_CHECKING:
     from ..memory import KnowledgeStore, Memory
@@ -118,15 +118,6 @@ class AgentParts:
         )
         self._toolbox.register(made)
         return made
-
-    def add_subgraph(self, name: str, agent_or_compiled_graph: Any, description: str | None = None) -> Tool:
-        """Offer another agent, or a compiled LangGraph graph, as a tool with one parameter, `input`."""
-        target = getattr(agent_or_compiled_graph, "_snowland_agent", agent_or_compiled_graph)
-        if not isinstance(target, AgentParts):
-            from ..subgraph import GraphAsAgent
-
-            target = GraphAsAgent(target, name)
-        return self.register_tool(SubAgent(name, target, description))
 
     def add_rule(self, rule: Shortcut) -> None:
         """Add a `Rule`, `Scenario`, `AnswerCache` or `Triage`."""

@@ -125,6 +125,8 @@ async def conclude(run: Run) -> str:
     if not turn["calls"]:
         thread.turns = [other for other in thread.turns if other is not turn]
         thread.notes["last"] = {"id": turn["id"], "route": turn["route"], "success": turn["success"]}
+        if "report" in turn:
+            thread.notes["last"]["report"] = turn["report"]
     await session.save()
     if turn["calls"]:
         # Only now may approvers see a request: the turn that it belongs to is safely stored.
@@ -158,4 +160,5 @@ def result_of(run: Run) -> dict[str, Any]:
         "run_id": run.id,
         "interrupted": bool(turn["calls"]) and turn["answer"] is None,
         "approvals": run._scratch.get("approvals", []),
+        **turn.get("report", {}),
     }
