@@ -30,7 +30,7 @@ class Calibration:
         held_out = np.concatenate([self.right, self.wrong])
         if not len(held_out):
             return precision, False
-        levels = np.unique(held_out)
+        levels = np.union1d(held_out, np.linspace(0, 1, 101))
         own = len(self.out_of_scope)
         strays = own * _share(self.out_of_scope, levels) + _BUILT_IN_WEIGHT * _share(self.unrelated, levels)
         strays /= own + _BUILT_IN_WEIGHT
@@ -48,7 +48,7 @@ class Calibration:
         weight = (1 - OUT_OF_SCOPE_SHARE) / (len(self.right) + len(self.wrong))
         good = weight * _count(self.right, levels)
         bad = weight * (_count(self.wrong, levels) + unseen_errors) + OUT_OF_SCOPE_SHARE * strays
-        kept = levels[good >= precision * (good + bad)]
+        kept = levels[(good > 0) & (good >= precision * (good + bad))]
         return float(kept[0]) if len(kept) else None
 
 

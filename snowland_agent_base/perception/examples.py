@@ -130,9 +130,9 @@ def _from_document(document: Any, name: str) -> Iterator[Example]:
         for entry, line in zip(document, document.lines, strict=True):
             if isinstance(entry, dict) and entry.keys() & {"synonym", "regex", "lookup"}:
                 continue  # Rasa's entity data.
-            if not isinstance(entry, dict) or not (intent := entry.get("intent") or entry.get("name")):
+            if not isinstance(entry, dict) or not (title := entry.get("intent") or entry.get("name")):
                 raise InputError(f"{name}, line {line}: expected an entry with 'intent' and 'examples'.")
-            yield from _yaml_examples(intent, entry.get("examples") or entry.get("text", ""), name, line)
+            yield from _yaml_examples(title, entry.get("examples") or entry.get("text", ""), name, line)
     else:
         raise InputError(f"{name}, line 1: expected intents, each with a list of examples.")
 

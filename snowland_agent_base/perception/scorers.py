@@ -78,6 +78,7 @@ class MeaningScorer:
     centre: Array
     spread: Array
     examples: Array
+    squares: Array  # Of each example's length.
     pull: Array  # Of each example towards each intent.
     slopes: Array
     offsets: Array
@@ -90,6 +91,7 @@ class MeaningScorer:
         centre = vectors.mean(0)
         spread = np.array(max(np.sqrt(vectors.var(0).sum()), 1e-3), np.float32)
         examples = (vectors - centre) / spread
+        squares = np.square(examples).sum(1)
         pull = np.zeros((len(labels), intent_count), np.float32)
         for intent in np.unique(labels[labels >= 0]):
             members = np.flatnonzero(labels == intent)
@@ -97,20 +99,22 @@ class MeaningScorer:
             nearness = (vectors @ vectors[members].T).max(1)
             rivals = np.argsort(np.where(labels == intent, 2, -nearness))[:_RIVALS]
             chosen = np.union1d(members, rivals)
-            gram = _kernel(examples[chosen], examples[chosen]) + 0.1 * np.eye(len(chosen), dtype=np.float32)
+            gram = _kernel(examples[chosen], examples[chosen], squares[chosen]) + 0.1 * np.eye(
+                len(chosen), dtype=np.float32
+            )
             pull[chosen, intent] = solve(gram, (labels[chosen] == intent).astype(np.float32), assume_a="pos")
-        return cls(centre, spread, examples, pull, *_regression(examples, labels, intent_count))
+        return cls(centre, spread, examples, squares, pull, *_regression(examples, labels, intent_count))
 
     def scores(self, vectors: Array) -> Array:
         points = (vectors - self.centre) / self.spread
         return np.asarray(
-            _kernel(points, self.examples) @ self.pull + points @ self.slopes + self.offsets - 1
+            _kernel(points, self.examples, self.squares) @ self.pull + points @ self.slopes + self.offsets - 1
         )
 
 
-def _kernel(left: Array, right: Array) -> Array:
-    squares = [np.einsum("ij,ij->i", side, side) for side in (left, right)]
-    return np.asarray(np.exp(-_KERNEL_SHARPNESS * (squares[0][:, None] + squares[1] - 2 * left @ right.T)))
+def _kernel(points: Array, examples: Array, squares: Array) -> Array:
+    distances = np.square(points).sum(1, keepdims=True) + squares - 2 * points @ examples.T
+    return np.asarray(np.exp(-_KERNEL_SHARPNESS * distances))
 
 
 def _regression(points: Array, labels: Array, intent_count: int) -> tuple[Array, Array]:
