@@ -14,7 +14,7 @@ _EXPORTS = {
     "runtime.stream": "Stream",
     "messages": "Message assistant_message system_message tool_message user_message",
     "core.run": "Run current_run",
-    "core.middleware": "Middleware ModelRequest ToolCall",
+    "middleware": "IdentifierGuard Middleware ModelRequest RunLimits SlidingWindow TokenBudget ToolCall",
     "core.errors": "ApprovalError ConfigurationError FormatVersionError InputError LedgerError "
     "MissingExtraError OutcomeUnknownError SnowlandError ThreadAccessError ThreadBusyError",
     "perception": "PerceptionLayer",

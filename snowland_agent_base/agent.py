@@ -44,7 +44,7 @@ class BaseAgent(AgentParts):
         history: History | None = None,
         context: Context | None = None,
     ) -> Result:
-        """Answer one message. `history` replaces the thread's messages; otherwise `thread_id` restores them."""
+        """Answer one message. `thread_id` restores a conversation; `history` replaces its messages."""
         return waiting.finish(self._work(text, thread_id, user_id, history, context)(None))
 
     async def arun(
@@ -66,7 +66,7 @@ class BaseAgent(AgentParts):
         return Stream(self._work(text, **options), is_async=True)
 
     def step(self, messages: History, **options: Any) -> Result:
-        """Take one decision over your own messages, and carry out its calls. `answer` is None if it made any."""
+        """One decision over your own messages, with its calls. `answer` is None if it made any."""
         return waiting.finish(self.astep(messages, **options))
 
     async def astep(self, messages: History, **options: Any) -> Result:
@@ -93,7 +93,7 @@ class BaseAgent(AgentParts):
         return self.register_tool(SubAgent(name, target, description))
 
     def unknown_effects(self, thread_id: str | None = None) -> list[dict[str, Any]]:
-        """Writing calls that may or may not have happened. Each blocks identical calls until it is settled."""
+        """Writes that may or may not have happened. Each blocks identical calls until it is settled."""
         from .ledger.effects import public
 
         effects = self._threads.ledger._effects.unknown(checked_id(thread_id, "thread_id"))
@@ -146,7 +146,7 @@ class BaseAgent(AgentParts):
         turns.reopen(run._turn)
         token = active_run.set(run)
         try:
-            await self._walk(run)
+            await run._traced("agent", self._walk(run))
         finally:
             active_run.reset(token)
 

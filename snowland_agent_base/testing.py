@@ -16,14 +16,10 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from pydantic import PrivateAttr
 
+from .core.errors import ScriptError
 from .core.text import HAN, estimate_tokens, normalize
 
 __all__ = ["FakeChatModel", "FakeEmbeddings", "ScriptError", "tool_call"]
-
-
-class ScriptError(BaseException):
-    """The model was asked more, or less, than its script says. Not an `Exception`, because an agent would
-    take that for a failing model, fall back, and let the test pass."""
 
 
 def tool_call(tool: str, /, **arguments: Any) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 from ..messages import Message
@@ -103,9 +102,9 @@ class Chain:
 
     def _wrap(self, run: Run, proceed: Proceed) -> Proceed:
         for method in reversed(self.methods):
-            proceed = partial(_enter, method, run, proceed)
+            proceed = _link(method, run, proceed)
         return proceed
 
 
-def _enter(method: Callable[..., Awaitable[Any]], run: Run, proceed: Proceed, value: Any) -> Awaitable[Any]:
-    return method(run, value, proceed)
+def _link(method: Callable[..., Awaitable[Any]], run: Run, proceed: Proceed) -> Proceed:
+    return lambda value: method(run, value, proceed)

@@ -57,6 +57,7 @@ class Run:
         self._listeners: Sequence[Listener] = parent._listeners if parent else ()
         self._abort: Job[None] | None = parent._abort if parent else None
         self._session: Any = parent._session if parent else None
+        self._tracer: Any = getattr(agent, "_tracer", None) or (parent._tracer if parent else None)
         self._stream: Any = None
         self._scratch: dict[str, Any] = {}  # Worked out once per run; never stored.
 
@@ -110,8 +111,10 @@ class Run:
         """Send an event to the run's listeners. One that raises is logged and does not stop the run."""
         if not self._listeners:
             return
-        event = {"type": type} if isinstance(type, str) else {"type": "custom", **type}
-        event = {"run_id": self.id, "thread_id": self.thread_id, "agent": self.agent.name, **fields, **event}
+        if not isinstance(type, str):
+            type, fields = "custom", type | fields
+        event = {"type": type, "run_id": self.id, "thread_id": self.thread_id, "agent": self.agent.name}
+        event |= fields
         if self.parent is not None:
             event["depth"] = len(self._lineage()) - 1
         for listener in self._listeners:
@@ -138,6 +141,10 @@ class Run:
 
     async def sleep(self, seconds: float) -> None:
         await waiting.sleep(seconds, self._abort)
+
+    def _traced(self, kind: str, work: Awaitable[T], *subjects: Any) -> Awaitable[T]:
+        """`work`, inside an `agent`, `model` or `tool` span if the run is traced: see `otel`."""
+        return work if self._tracer is None else getattr(self._tracer, kind)(self, work, *subjects)
 
     def _lineage(self) -> list["Run"]:
         """This run, then the runs that it serves."""

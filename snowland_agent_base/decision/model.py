@@ -6,15 +6,18 @@ from contextlib import aclosing, closing
 from functools import partial
 from typing import Any
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableBinding
 
 from ..core import waiting
-from ..core.errors import Aborted, ConfigurationError, describe
+from ..core.errors import Aborted, ConfigurationError, ScriptError, describe
 from ..core.middleware import ModelRequest
 from ..core.plain import to_json
 from ..core.run import Run
 from ..core.text import estimate_tokens
 from ..llm.names import wire_name
+from . import direct
 from .chunks import join_chunks
 from .prompt import render
 from .reply import finish_reason, text_of
@@ -36,9 +39,6 @@ class Binding:
     """A model with one set of tools, and all that can be worked out about the two in advance."""
 
     def __init__(self, llm: Any, tools: Sequence[Any]) -> None:
-        from langchain_core.language_models import BaseChatModel
-        from langchain_core.runnables import RunnableBinding
-
         self.llm, self.target, self.options = llm, llm, {}
         self.names = {wire_name(t.name): t.name for t in tools} | {t.name: t.name for t in tools}
         schemas = [{"type": "function", "function": {**t.schema, "name": wire_name(t.name)}} for t in tools]
@@ -97,9 +97,11 @@ class ModelCaller:
                 raise error.cause from None  # Middleware sees the model's own error.
 
         failures: list[Exception] = []
-        copies: list[Any] = [dict(message) for message in request.messages]
+        copies: list[Any] = [message.copy() for message in request.messages]
         try:
-            reply = await chain(run, request.replace(messages=copies, tools=list(request.tools)), send)
+            reply = await chain(
+                run, ModelRequest(request.model, request.system, copies, list(request.tools)), send
+            )
         except Exception as error:
             if error in failures:
                 raise ModelCallError(error) from error
@@ -125,12 +127,14 @@ class ModelCaller:
         run.usage["model_calls"] += 1
         try:
             if answers and run._stream is not None and not run.agent._chains["answer"].methods:
+                if style == "tongyi":  # Its cumulative chunks lose repeated text.
+                    options = options | {"incremental_output": True}
                 gate = TokenGate(run, binding.native, hold=bool(request.tools))
                 reply = await _stream(run, model, messages, options, gate)
-            elif not waiting.blocking() and _is_async(model):
-                reply = await run.wait(model.ainvoke(messages, **options))
             else:
-                reply = await run.call(partial(model.invoke, messages, **options))
+                reply = await _invoke(run, model, messages, options)
+        except ScriptError:
+            raise
         except Exception as error:
             run.emit(
                 "model", model=binding.name, seconds=time.perf_counter() - started, error=describe(error)
@@ -141,19 +145,13 @@ class ModelCaller:
         return message
 
 
-_natively_async: dict[type, bool] = {}
-
-
-def _is_async(model: Any) -> bool:
-    """Otherwise LangChain would run it in the loop's small default pool, where calls queue."""
-    kind = type(model)
-    if kind not in _natively_async:
-        from langchain_core.language_models import BaseChatModel
-
-        names = ("_agenerate", "_astream", "ainvoke", "astream")
-        inherited = all(getattr(kind, name, None) is getattr(BaseChatModel, name) for name in names)
-        _natively_async[kind] = hasattr(model, "ainvoke") and not inherited
-    return _natively_async[kind]
+async def _invoke(run: Run, model: Any, messages: list[Any], options: dict[str, Any]) -> Any:
+    skip = direct.can_skip_invoke(model, options) and not direct.is_observed(run._scratch)
+    if waiting.blocking() or not direct.is_async(type(model), False):
+        reply = await run.call(partial(model._generate if skip else model.invoke, messages, **options))
+    else:
+        reply = await run.wait((model._agenerate if skip else model.ainvoke)(messages, **options))
+    return direct.message_of(reply) if skip else reply
 
 
 async def _stream(run: Run, model: Any, messages: list[Any], options: dict[str, Any], gate: TokenGate) -> Any:
@@ -176,7 +174,11 @@ async def _stream(run: Run, model: Any, messages: list[Any], options: dict[str, 
                 take(chunk)
 
     try:
-        await (run.wait(aread()) if not waiting.blocking() and _is_async(model) else run.call(read))
+        await (
+            run.wait(aread())
+            if not waiting.blocking() and direct.is_async(type(model), True)
+            else run.call(read)
+        )
         gate.release()
     finally:
         gate.shut()

@@ -14,8 +14,8 @@ from ..llm.names import wire_name
 _BLOCK = 16
 _PROTOCOL = (
     'Reply with one JSON object and nothing else. Its keys: "thought" (your brief reasoning), "tool" (the '
-    'tool to call, or null), "tool_input" (its arguments, as an object) and "final_answer" (your reply to the '
-    "user, or null when you call a tool)."
+    'tool to call, or null), "tool_input" (its arguments, as an object) and "final_answer" (your reply to '
+    "the user, or null when you call a tool)."
 )
 
 
@@ -81,13 +81,14 @@ def render(request: ModelRequest, style: str, budget: int, memo: dict[Any, Any])
     return rendered
 
 
+# Each is built with `id=None`: the id that LangChain would make up costs more than the rest of a message.
 _KINDS: dict[str, type[BaseMessage]] = {"system": SystemMessage, "user": HumanMessage, "assistant": AIMessage}
 
 
 def _text(role: str, content: str, memo: dict[Any, Any]) -> BaseMessage:
     message: BaseMessage | None = memo.get((role, content))
     if message is None:
-        message = memo[role, content] = _KINDS[role](content=content)
+        message = memo[role, content] = _KINDS[role](content=content, id=None)
     return message
 
 
@@ -142,9 +143,9 @@ def _native_calls(results: Sequence[Any], earlier: str, position: int, style: st
         functions = [(c["id"], {"name": c["name"], "arguments": to_json(c["args"])}) for c in calls]
         extras = extras | {"tool_calls": [{"id": i, "type": "function", "function": f} for i, f in functions]}
     return [
-        AIMessage(content=content, tool_calls=calls, additional_kwargs=extras),
+        AIMessage(content=content, tool_calls=calls, additional_kwargs=extras, id=None),
         *(
-            ToolMessage(content=result["content"], tool_call_id=call["id"], name=call["name"])
+            ToolMessage(content=result["content"], tool_call_id=call["id"], name=call["name"], id=None)
             for result, call in zip(results, calls, strict=True)
         ),
     ]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..core.plain import as_text, plain
+from ..llm.response import UNPARSABLE
 from .action import AgentAction
 
 if TYPE_CHECKING:
@@ -127,7 +128,7 @@ def _native_calls(message: "AIMessage", offered: Mapping[str, str], thought: str
     for broken in message.invalid_tool_calls:
         raise UnreadableReplyError(
             f"The arguments for {broken['name']} were not a complete, valid JSON object: "
-            f"{str(broken['args'])[:200]}"
+            f"{str(broken['args']).removeprefix(UNPARSABLE)[:200]}"
         )
     # LangChain closes truncated JSON as it parses, so the raw text is checked wherever it was kept.
     extras = message.additional_kwargs

@@ -132,7 +132,7 @@ class Tool:
         return partial(self.func, *[keywords.pop(name) for name in signature.positional], **keywords)
 
 
-def as_tool(source: Any, name: str | None = None, **options: Any) -> Tool:
+def as_tool(source: Any, /, name: str | None = None, **options: Any) -> Tool:
     """A tool from a function, a `Tool` or a LangChain tool. `name` and `options` override its own."""
     func = options.pop("func", None)
     if unknown := sorted(set(options) - set(_OPTIONS)):

@@ -81,5 +81,5 @@ def _pending_notice(run: Run) -> str:
     ]
     if not lines:
         return ""
-    notice = "These calls are pending: they wait for a person's approval and have not run. Do not request them again."
+    notice = "These calls are pending a person's approval and have not run. Do not request them again."
     return "\n".join((notice, *lines))

@@ -133,7 +133,7 @@ class AgentParts:
         return self.skills.load_directory(root)
 
     def set_knowledge_base(self, knowledge_base: "KnowledgeStore") -> None:
-        """Its FAQs are answered at once; for the rest the model gets a search tool, whose results are cited."""
+        """FAQs are answered at once; for the rest the model gets a search tool, whose results are cited."""
         self.register_tool(search_tool(knowledge_base))
         if self.knowledge_base is None and isinstance(self.decision, DecisionLayer):
             self.add_rule(Faq())

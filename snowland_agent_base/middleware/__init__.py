@@ -1,0 +1,16 @@
+"""Middleware, and the kinds that come with the package."""
+
+from ..core.middleware import Middleware, ModelRequest, ToolCall
+from .identifiers import IdentifierGuard
+from .limits import RunLimits
+from .window import SlidingWindow, TokenBudget
+
+__all__ = [
+    "IdentifierGuard",
+    "Middleware",
+    "ModelRequest",
+    "RunLimits",
+    "SlidingWindow",
+    "TokenBudget",
+    "ToolCall",
+]
