@@ -130,6 +130,7 @@ class GraphAgent(BaseAgent):
         """
         if not older_than >= 0:
             raise InputError(f"`older_than` must be at least 0 seconds; got {older_than!r}.")
+        self._threads.ledger._forget_orphans(older_than)
         cutoff, idle = time.time() - older_than, self._threads.ledger._idle_threads(older_than)
         return [thread_id for thread_id in idle if waiting.finish(self._delete(thread_id, cutoff))]
 
@@ -161,16 +162,14 @@ class GraphAgent(BaseAgent):
             return False
         async with session:
             saved_at = session.log.saved_at if session.log else ""
-            if (
-                unless_saved_after
-                and saved_at
-                and datetime.fromisoformat(saved_at).timestamp() > unless_saved_after
-            ):
+            if saved_at and datetime.fromisoformat(saved_at).timestamp() > (unless_saved_after or 0):
                 return False
             session.delete()
             return True
 
-    def _continuation(self, thread_id: Any, user_id: Any = None) -> Work:
+    def _continuation(self, thread_id: Any, user_id: Any = None, **others: Any) -> Work:
+        if any(value is not None for value in others.values()):
+            raise InputError(f"A run is continued as it was stored, so it takes no {' or '.join(others)}.")
         session = self._session(_required(thread_id), user_id)
 
         async def work(stream: Stream | None) -> Result:
@@ -195,7 +194,7 @@ class GraphAgent(BaseAgent):
 
         async def work(stream: Stream | None) -> Result:
             # Chosen before waiting for the thread: meanwhile another request could take its place.
-            chosen = await waiting.call(self._open_approval, session.thread_id, given)
+            chosen = await session.io(self._open_approval, session.thread_id, given)
             await session.open(as_owner=True)
             async with session:
                 turn = await self._decide(session, chosen, parsed)

@@ -34,12 +34,25 @@ class Approvals:
         self._run = run
 
     def request(self, request: dict[str, Any], ttl: float | None) -> Row:
-        """Record a request, unless it is recorded already, and return it as it stands now."""
-        names = ("id", "thread_id", "run_id", "user_id", "agent", "tool", "question")
+        """Record a request, unless it is recorded already, and return it as it stands now.
+
+        One that an approver function has answered arrives decided, so that it is never seen pending.
+        """
+        names = ("id", "thread_id", "run_id", "user_id", "agent", "tool", "question", "status")
+        names_of_decision = ("approver", "reason", "decided_at")
+        edited = request.get("edited_input")
         self._run(
-            f"INSERT INTO snowland_approvals ({', '.join(names)}, tool_input, status, created_at, expires_at) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'pending', {now}, {now} + ?) ON CONFLICT (id) DO NOTHING",
-            (*(request[name] for name in names), to_json(request["tool_input"]), ttl),
+            f"INSERT INTO snowland_approvals ({', '.join(names + names_of_decision)}, edited_input, "
+            "tool_input, created_at, expires_at) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, {now}), {now} + ?) "
+            "ON CONFLICT (id) DO NOTHING",
+            (
+                *(request.get(name) for name in names + names_of_decision),
+                None if edited is None else to_json(edited),
+                to_json(request["tool_input"]),
+                request["created_at"] if request.get("decided_at") else None,
+                ttl,
+            ),
         )
         return self._select("id = ?", request["id"])[0]
 

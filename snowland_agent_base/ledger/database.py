@@ -2,7 +2,8 @@
 
 Every operation is a single statement, so a process that stalls holds no lock between two of them, and one
 that is safe to repeat can be sent again after a lost connection. Statements use `?` for values, `{now}`
-for the database's clock in epoch seconds, and `{share}` to lock a row that they read.
+for the database's clock in epoch seconds, `{up_since}` for when its server started, and `{share}` to lock
+a row that they read.
 """
 
 import os
@@ -14,6 +15,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
+from weakref import WeakSet
 
 from ..core.errors import ConfigurationError, FormatVersionError, LedgerError, require
 
@@ -21,7 +23,7 @@ T = TypeVar("T")
 Row = dict[str, Any]
 Migrations = Sequence[Sequence[str]]
 
-BUSY_SECONDS = 15.0  # How long a locked SQLite file or an unreachable Postgres is waited for.
+BUSY_SECONDS = 10.0  # How long a locked SQLite file or an unreachable Postgres is waited for.
 _VERSIONS = "CREATE TABLE IF NOT EXISTS snowland_versions (component TEXT PRIMARY KEY, version INTEGER)"
 _SET_VERSION = (
     "INSERT INTO snowland_versions VALUES (?, ?) "
@@ -39,6 +41,10 @@ class Database(ABC):
         """Run one statement and return its rows. Unless `durable`, a power cut may undo it."""
 
     @abstractmethod
+    def version(self, component: str) -> int:
+        """The format version of a component's tables; 0 if there are none. Creates nothing."""
+
+    @abstractmethod
     def install(self, component: str, migrations: Migrations) -> None:
         """Bring a component's tables to version `len(migrations)`. Safe from many processes at once."""
 
@@ -49,10 +55,12 @@ class Database(ABC):
 def open_database(location: "str | os.PathLike[str] | None") -> Database:
     """`postgresql://…`, `sqlite:///file`, a file's path, or None for memory."""
     text = ":memory:" if location is None else os.fspath(location)
+    if not text.strip():  # Usually a variable that was not set. Memory would lose data silently.
+        raise ConfigurationError("The database URL is empty; use sqlite:///file.db or postgresql://host/db.")
     scheme, separator, rest = text.partition("://")
     if not separator:
         return Sqlite(text)
-    if scheme == "sqlite":
+    if scheme.partition("+")[0] == "sqlite":
         return Sqlite(rest.removeprefix("/") or ":memory:")
     if scheme.partition("+")[0] in ("postgres", "postgresql"):
         return Postgres(f"postgresql://{rest}")
@@ -70,34 +78,36 @@ def _due(component: str, migrations: Migrations, found: int) -> list[str]:
 
 @lru_cache(maxsize=512)
 def _sqlite_sql(sql: str) -> str:
-    return sql.format(now="epoch_now()", share="", serial="INTEGER PRIMARY KEY AUTOINCREMENT")
+    return sql.format(now="epoch_now()", up_since=0, share="", serial="INTEGER PRIMARY KEY AUTOINCREMENT")
 
 
 class Sqlite(Database):
     def __init__(self, path: str) -> None:
         self.shared = path != ":memory:"
         self.path = str(Path(path).expanduser().absolute()) if self.shared else path
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
-        self._pid = 0
         self._durable = True
+        _forks.watch(self)
 
-    def connect(self) -> sqlite3.Connection:
-        """A new connection to the same file."""
-        if self.shared:
-            Path(self.path).parent.mkdir(parents=True, exist_ok=True)
-        return sqlite3.connect(self.path, timeout=BUSY_SECONDS, check_same_thread=False)
+    @property
+    def connection(self) -> sqlite3.Connection:
+        """Hold `lock` while using it."""
+        if self._connection is None:
+            if self.shared:
+                Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+            opened = sqlite3.connect(self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            opened.execute("PRAGMA wal_autocheckpoint = 200")  # Keeps the log near 1 MB.
+            opened.execute("PRAGMA synchronous = FULL")
+            opened.row_factory = sqlite3.Row
+            opened.create_function("epoch_now", 0, lambda: time.time())
+            self._connection, self._durable = opened, True
+        return self._connection
 
     def _guarded(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        with self._lock:
+        with self.lock:
             try:
-                if self._connection is None or (self.shared and self._pid != os.getpid()):
-                    self._connection, self._pid, self._durable = self.connect(), os.getpid(), True
-                    self._connection.isolation_level = None
-                    self._connection.execute("PRAGMA wal_autocheckpoint = 200")  # Keeps the log near 1 MB.
-                    self._connection.row_factory = sqlite3.Row
-                    self._connection.create_function("epoch_now", 0, lambda: time.time())
-                return work(self._connection)
+                return work(self.connection)
             except (sqlite3.Error, OSError) as error:
                 raise LedgerError(f"The ledger's database {self.path} cannot be used: {error}.") from error
 
@@ -110,12 +120,20 @@ class Sqlite(Database):
 
         return self._guarded(work)
 
+    def version(self, component: str) -> int:
+        if self.shared and not os.path.exists(self.path):
+            return 0
+        return self._guarded(lambda connection: self._version(connection, component))
+
+    def _version(self, connection: sqlite3.Connection, component: str) -> int:
+        rows = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'snowland_versions'")
+        query = "SELECT version FROM snowland_versions WHERE component = ?"
+        found = connection.execute(query, (component,)).fetchall() if rows.fetchall() else []
+        return int(found[0][0]) if found else 0
+
     def install(self, component: str, migrations: Migrations) -> None:
         def due(connection: sqlite3.Connection) -> list[str]:
-            rows = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'snowland_versions'")
-            query = "SELECT version FROM snowland_versions WHERE component = ?"
-            found = connection.execute(query, (component,)).fetchall() if rows.fetchall() else []
-            return _due(component, migrations, found[0][0] if found else 0)
+            return _due(component, migrations, self._version(connection, component))
 
         def work(connection: sqlite3.Connection) -> None:
             if not due(connection):
@@ -130,10 +148,43 @@ class Sqlite(Database):
         self._guarded(work)
 
     def close(self) -> None:
-        with self._lock:
-            if self._connection is not None and self.shared:
-                self._connection.close()
-                self._connection = None
+        with self.lock:
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        if self._connection is not None and self.shared:
+            self._connection.close()
+            self._connection = None
+
+
+class _Forks:
+    """Closes SQLite files before a fork. A child would believe that it holds the parent's locks, even on
+    a new connection, and lose its writes when the parent closes the file."""
+
+    def __init__(self) -> None:
+        self._mutex = threading.Lock()
+        self._databases: WeakSet[Sqlite] = WeakSet()
+        self._locked: list[Sqlite] = []
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(before=self._before, after_in_parent=self._after, after_in_child=self._after)
+
+    def watch(self, database: Sqlite) -> None:
+        with self._mutex:
+            self._databases.add(database)
+
+    def _before(self) -> None:
+        self._mutex.acquire()
+        self._locked = [each for each in self._databases if each.lock.acquire(timeout=BUSY_SECONDS)]
+        for database in self._locked:
+            database._disconnect()
+
+    def _after(self) -> None:
+        while self._locked:
+            self._locked.pop().lock.release()
+        self._mutex.release()
+
+
+_forks = _Forks()
 
 
 def retry_while_locked(work: Callable[[], T]) -> T:
@@ -151,7 +202,9 @@ def retry_while_locked(work: Callable[[], T]) -> T:
 @lru_cache(maxsize=512)
 def _postgres_sql(sql: str) -> str:
     now = "extract(epoch FROM clock_timestamp())::float8"
-    return sql.format(now=now, share="FOR SHARE", serial="BIGSERIAL PRIMARY KEY").replace("?", "%s")
+    up_since = "extract(epoch FROM pg_postmaster_start_time())::float8"
+    text = sql.format(now=now, up_since=up_since, share="FOR SHARE", serial="BIGSERIAL PRIMARY KEY")
+    return text.replace("?", "%s")
 
 
 class Postgres(Database):
@@ -232,26 +285,34 @@ class Postgres(Database):
 
         return self.persist(locked)
 
-    def install(self, component: str, migrations: Migrations) -> None:
-        def due(connection: Any) -> list[str]:
-            table = connection.execute("SELECT to_regclass('snowland_versions') AS name").fetchone()["name"]
-            query = "SELECT version FROM snowland_versions WHERE component = %s"
-            found = table and connection.execute(query, (component,)).fetchone()
-            return _due(component, migrations, found["version"] if found else 0)
+    def version(self, component: str) -> int:
+        def work() -> int:
+            with self.pool.connection() as connection:
+                return self._version(connection, component)
 
+        return self.persist(work)
+
+    def _version(self, connection: Any, component: str) -> int:
+        table = connection.execute("SELECT to_regclass('snowland_versions') AS name").fetchone()["name"]
+        query = "SELECT version FROM snowland_versions WHERE component = %s"
+        found = table and connection.execute(query, (component,)).fetchone()
+        return int(found["version"]) if found else 0
+
+    def install(self, component: str, migrations: Migrations) -> None:
         def work(connection: Any) -> None:
-            if statements := due(connection):
+            if statements := _due(component, migrations, self._version(connection, component)):
                 with connection.transaction():
                     for statement in (_VERSIONS, *statements):
                         connection.execute(_postgres_sql(statement))
                     connection.execute(_postgres_sql(_SET_VERSION), (component, len(migrations)))
 
-        self.exclusively(work)
+        if _due(component, migrations, self.version(component)):
+            self.exclusively(work)
 
     def close(self) -> None:
         with self._lock:
             pool, self._pool = self._pool, None
-        if pool is not None:
+        if pool is not None and self._pid == os.getpid():  # A forked child leaves its parent's alone.
             pool.close()
 
 

@@ -11,7 +11,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.plain import to_json
+from ..core.text import storable
 from .database import Row, Statement
+from .holders import has_died
 from .leases import Lease, lost
 
 # How long a write that succeeded without the user being told stands in for an identical call.
@@ -40,6 +42,7 @@ class Effects:
         for row in rows:
             row["tool_input"] = json.loads(row["tool_input"])
             row["result"] = row["result"] and json.loads(row["result"])
+            row["alive"] = row["alive"] and not has_died(row["owner"])
             if row["status"] == "started" and not row["alive"]:
                 row["status"], row["error"] = "unknown", "The run ended before the outcome was recorded"
         return rows
@@ -56,12 +59,14 @@ class Effects:
         )
         return [row for row in rows if row["status"] == "unknown"]
 
-    def twins(self, fingerprint: str, scope: str) -> list[Row]:
-        """Open effects of an identical call: all that are undecided, and the unreported ones of `scope`."""
+    def twins(self, fingerprint: str, scope: str, thread_id: str) -> list[Row]:
+        """An identical call's open effects: the undecided, and the unreported of this scope or thread."""
         return self._select(
-            "open = 1 AND fingerprint = ? AND (status <> 'done' OR (scope = ? AND finished_at > {now} - ?))",
+            "open = 1 AND fingerprint = ? "
+            "AND (status <> 'done' OR ((scope = ? OR thread_id = ?) AND finished_at > {now} - ?))",
             fingerprint,
             scope,
+            thread_id,
             UNREPORTED_SECONDS,
         )
 
@@ -96,15 +101,21 @@ class Effects:
     def settle(self, effect_id: str, happened: bool, result: Any) -> bool:
         """Close an unknown outcome. False if it is not unknown."""
         status, error = ("done", None) if happened else ("failed", "It was checked, and it did not happen")
-        unknown = f"(status = 'unknown' OR (status = 'started' AND NOT {_ALIVE}))"
-        return self._close(effect_id, status, result, error, unknown)
+        effect = self.get(effect_id)
+        if effect is None or effect["status"] != "unknown":
+            return False
+        only_if = "status IN ('started', 'unknown') AND owner = ?"  # Nobody has claimed it again meanwhile.
+        return self._close(effect_id, status, result, error, only_if, effect["owner"])
 
-    def _close(self, effect_id: str, status: str, result: Any, error: str | None, only_if: str) -> bool:
+    def _close(
+        self, effect_id: str, status: str, result: Any, error: str | None, only_if: str, *values: Any
+    ) -> bool:
+        outcome = (status, int(status != "failed"), to_json(result), error and storable(str(error)))
         return bool(
             self._run(
-                "UPDATE snowland_effects AS e SET status = ?, open = ?, result = ?, error = ?, "
+                "UPDATE snowland_effects SET status = ?, open = ?, result = ?, error = ?, "
                 f"finished_at = {{now}} WHERE id = ? AND {only_if} RETURNING id",
-                (status, int(status != "failed"), to_json(result), error, effect_id),
+                (*outcome, effect_id, *values),
             )
         )
 

@@ -1,14 +1,15 @@
 """One run per thread: a lease that its holder renews, and that lapses when the holder dies or stalls."""
 
+import os
 import threading
 import time
 from typing import NamedTuple
 
 from ..core.errors import LedgerError, ThreadBusyError
-from ..core.plain import new_id
 from ..core.run import active_run, log
 from ..core.workers import spawn
 from .database import Statement
+from .holders import has_died, new_token
 
 _FOR_EVER = 1e9
 _RENEWED_AT_ONCE = 400
@@ -31,29 +32,41 @@ class Leases:
         self.seconds = seconds or _FOR_EVER
         self.held: dict[str, Lease] = {}  # By token.
         self._lock = threading.Lock()
-        self._renewing = seconds is None
+        self._renewer: int | None = None  # The process in which the renewing thread runs.
 
     def acquire(self, thread_id: str) -> Lease | None:
         """Take a thread that is free. Call `keep` once the lease is sure to be released."""
-        token = new_id()
+        if lease := self._take(thread_id, ""):
+            return lease
+        holders = self._run("SELECT token FROM snowland_threads WHERE thread_id = ?", (thread_id,))
+        holder = holders[0]["token"] if holders else None
+        return self._take(thread_id, holder) if holder and has_died(holder) else None
+
+    def _take(self, thread_id: str, dead_holder: str) -> Lease | None:
+        token = new_token()
         # The epoch follows the clock, so it keeps rising even if this row is deleted or lost.
+        # Nobody could renew while the server was down, so after its restart holders get time to do so.
         rows = self._run(
             """INSERT INTO snowland_threads AS t (thread_id, token, epoch, unfinished, expires_at)
                VALUES (?, ?, CAST({now} * 1000000 AS BIGINT), 1, {now} + ?)
                ON CONFLICT (thread_id) DO UPDATE SET token = excluded.token, unfinished = 1,
                    expires_at = excluded.expires_at,
                    epoch = CASE WHEN excluded.epoch > t.epoch THEN excluded.epoch ELSE t.epoch + 1 END
-               WHERE t.token IS NULL OR t.token = excluded.token OR t.expires_at < {now}
+               WHERE t.token IS NULL OR t.token IN (excluded.token, ?)
+                   OR (t.expires_at < {now} AND {up_since} + ? < {now})
                RETURNING epoch""",
-            (thread_id, token, self.seconds),
+            (thread_id, token, self.seconds, dead_holder, self.seconds),
             durable=False,
         )
         return Lease(thread_id, token, rows[0]["epoch"]) if rows else None
 
     def keep(self, lease: Lease) -> None:
         with self._lock:
+            start = self.seconds != _FOR_EVER and self._renewer != os.getpid()
+            if start:
+                self.held.clear()  # After a fork these are the parent's.
+                self._renewer = os.getpid()
             self.held[lease.token] = lease
-            start, self._renewing = not self._renewing, True
         if start:
             spawn(self._renew_while_held)
 
@@ -64,7 +77,7 @@ class Leases:
             with self._lock:
                 leases = list(self.held.values())
                 if not leases:
-                    self._renewing = False
+                    self._renewer = None
                     return
             try:
                 for start in range(0, len(leases), _RENEWED_AT_ONCE):
@@ -83,7 +96,7 @@ class Leases:
 
     def check(self, lease: Lease) -> None:
         query = "SELECT 1 FROM snowland_threads WHERE thread_id = ? AND token = ?"
-        if not self._run(query, lease[:2]):
+        if self.seconds != _FOR_EVER and not self._run(query, lease[:2]):
             raise lost(lease)
 
     def release(self, lease: Lease, *, unfinished: bool = False, forget: bool = False) -> None:
@@ -103,5 +116,8 @@ class Leases:
 
     def abandoned(self) -> list[str]:
         """Threads whose last run died or raised."""
-        query = "SELECT thread_id FROM snowland_threads WHERE unfinished = 1 AND expires_at <= {now}"
-        return [row["thread_id"] for row in self._run(query)]
+        rows = self._run(
+            "SELECT thread_id, token, expires_at <= {now} AS lapsed FROM snowland_threads "
+            "WHERE unfinished = 1 ORDER BY expires_at"
+        )
+        return [row["thread_id"] for row in rows if row["lapsed"] or has_died(row["token"] or "")]

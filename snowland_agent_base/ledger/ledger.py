@@ -7,7 +7,7 @@ from typing import Any
 from ..core.errors import ConfigurationError
 from .approvals import Approvals
 from .database import Database, Row, open_database
-from .effects import Effects
+from .effects import UNREPORTED_SECONDS, Effects
 from .leases import Leases
 
 # Append a list to change the schema; never edit one that has been released.
@@ -68,16 +68,24 @@ class Ledger:
         self._run("DELETE FROM snowland_approvals WHERE thread_id = ?", (thread_id,))
 
     def _idle_threads(self, seconds: float) -> list[str]:
-        """Threads unused for `seconds` that wait for no approval and have no unknown outcome."""
+        """Threads unused for `seconds` with no approval pending, and no outcome unknown or unreported."""
         rows = self._run(
             """SELECT thread_id FROM snowland_threads t WHERE expires_at < {now} - ? AND unfinished = 0
                AND NOT EXISTS (SELECT 1 FROM snowland_approvals WHERE thread_id = t.thread_id
                                AND status = 'pending' AND (expires_at IS NULL OR expires_at > {now}))
                AND NOT EXISTS (SELECT 1 FROM snowland_effects WHERE thread_id = t.thread_id
-                               AND status IN ('started', 'unknown'))""",
-            (seconds,),
+                               AND open = 1 AND (status <> 'done' OR finished_at > {now} - ?))""",
+            (seconds, UNREPORTED_SECONDS),
         )
         return [row["thread_id"] for row in rows]
+
+    def _forget_orphans(self, seconds: float) -> None:
+        """Delete the effects that outlived their thread and have since been settled."""
+        self._run(
+            """DELETE FROM snowland_effects WHERE status IN ('done', 'failed') AND finished_at < {now} - ?
+               AND thread_id NOT IN (SELECT thread_id FROM snowland_threads)""",
+            (max(seconds, UNREPORTED_SECONDS),),
+        )
 
     def close(self) -> None:
         self._database.close()

@@ -94,10 +94,10 @@ async def request(run: Run, call: Call) -> None:
         return
     run.emit("approval", approval=plain(record))
     decision = await _ask(run, call, approver, plain(record))
+    record |= decision | {"decided_at": time()}
     if session.can_pause:
         await session.io(session.ledger._approvals.request, record, None)
-        await session.io(session.ledger._approvals.decide, call["id"], decision)
-    apply(call, record | decision | {"decided_at": time()})
+    apply(call, record)
     run.emit("decision", approval=plain(call["request"]))
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..core.errors import LedgerError, Pause, ThreadBusyError, describe
 from ..core.middleware import ToolCall
-from ..core.plain import plain
+from ..core.plain import plain, to_json
 from ..core.run import Run
 from ..core.state import Call, Observation, Thread, failed, new_turn, succeeded, waiting_calls
 from ..execution.executor import Order, as_observation, perform
@@ -42,6 +42,7 @@ async def carry_out(run: Run, call: Call) -> Observation | None:
         # A turn that nobody waits for must close, or its error would meet every later message.
         if not run._session.quiet or isinstance(error, LedgerError | ThreadBusyError):
             raise
+        recorded = await effects.recorded_outcome(run, call, None) if "effect" in call else None
         return recorded or failed(call["tool"], describe(error))
 
 
@@ -106,7 +107,7 @@ async def _gate(run: Run, call: Call, order: Order) -> Observation:
     if held:
         call["approval"] = "held"
         raise Pause
-    return await _execute(run, call, order)
+    return await run._traced("tool", _execute(run, call, order), call, order.tool)
 
 
 def _is_awaited(run: Run, call: Call) -> bool:
@@ -144,6 +145,9 @@ async def _delegate(run: Run, call: Call, tool: SubAgent) -> Observation:
     await tool.agent._serve(Run(tool.agent, turn, Thread(run.thread_id, run.user_id), run))
     if turn["next"] == "paused":
         raise Pause
-    if turn["success"]:
+    if turn["success"] and turn["answer"] is not None:
+        run._turn["effects"] += turn["effects"]  # Only an answer that was given can have reported them.
         return succeeded(tool.name, turn["answer"])
-    return failed(tool.name, turn["answer"] or "It was interrupted.")
+    # The caller must learn what ran before it stopped: that may have been the refund.
+    ran = (f"{m['name']} {to_json(m['tool_input'])}: {m['content']}" for m in turn["messages"] if "name" in m)
+    return failed(tool.name, "\n".join((turn["answer"] or "It was interrupted.", *ran)))

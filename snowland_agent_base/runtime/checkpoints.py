@@ -20,7 +20,7 @@ from uuid import UUID
 
 from ..core.errors import FormatVersionError, LedgerError
 from ..core.plain import plain, to_json
-from ..core.state import Thread
+from ..core.state import Thread, Turn
 from ..core.text import storable
 from ..messages import Message
 from .storage import Storage
@@ -44,9 +44,8 @@ class Log:
     count_at_page: int = 0
     state: dict[str, str] = field(default_factory=dict)  # As JSON, to tell what has changed.
 
-    @property
-    def has_open_turns(self) -> bool:
-        return bool(self.state.keys() - {"variables", "notes"})
+    def stored_turns(self) -> list[Turn]:
+        return [json.loads(text) for key, text in self.state.items() if key not in ("variables", "notes")]
 
     def advance(self, checkpoint_id: str, saved_at: str, is_page: bool) -> None:
         self.head, self.saved_at = checkpoint_id, saved_at

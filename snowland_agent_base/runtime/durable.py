@@ -2,7 +2,8 @@
 
 import random
 import time
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ..core import waiting
 from ..core.workers import Job, spawn
@@ -14,6 +15,8 @@ from .storage import Storage
 if TYPE_CHECKING:
     from ..ledger import Ledger
     from ..ledger.leases import Lease
+
+T = TypeVar("T")
 
 CACHED_THREADS = 500
 
@@ -45,48 +48,54 @@ class DurableSession(Session):
         self.approval_ttl = threads.agent.approval_ttl
         self.log: Log | None = None
         self._deleted = False
+        self._under_way: Job[Any] | None = None
 
     async def _load(self, abort: Job[None] | None) -> None:
         await self._hold(abort)
         if self.unread:
             return
         known = self.threads.logs.take(self.thread_id)
-        self.log = await waiting.call(
-            checkpoints.load, self.threads.storage, self.thread_id, self.user_id, known
-        )
+        self.log = await self.io(checkpoints.load, self.threads.storage, self.thread_id, self.user_id, known)
         self.thread = self.log.thread
 
-    async def _hold(self, abort: Job[None] | None = None) -> None:
+    async def _hold(self, abort: Job[None] | None) -> None:
         pause = 0.005
-        while (lease := await waiting.call(self._acquire)) is None:
+        while not await self.io(self._acquire):
             if time.monotonic() > self._deadline:
                 raise self._busy()
             await waiting.sleep(pause * random.uniform(0.5, 1.5), abort)
             pause = min(pause * 1.5, 0.05)
-        self._lease = lease
-        self.ledger._leases.keep(lease)
 
-    def _acquire(self) -> "Lease | None":
-        _ = self.threads.storage.saver  # Opened first, since that can take longer than a lease lasts.
-        return self.ledger._leases.acquire(self.thread_id)
+    def _acquire(self) -> bool:
+        self.threads.storage.open()  # First, since that can take longer than a lease lasts.
+        self._lease = self.ledger._leases.acquire(self.thread_id)
+        if self._lease is not None:
+            self.ledger._leases.keep(self._lease)
+        return self._lease is not None
 
     def lease(self) -> "Lease":
         return cast("Lease", self._lease)
 
-    async def save(self) -> None:
-        if waiting.blocking():
-            return self._save()
-        job = spawn(self._save)
+    async def io(self, function: Callable[..., T], *args: Any) -> T:
+        """If the run is cancelled meanwhile, the call goes on, and the thread is freed only after it."""
+        if waiting.blocking() or self.threads.storage.in_memory:
+            return function(*args)
+        job = spawn(function, *args)
         try:
             await waiting.wait_for(job)
-        finally:
-            await waiting.wait_for(job)  # Even if cancelled: the thread must not be freed in mid-write.
+        except BaseException:
+            self._under_way = job
+            raise
         return job.result()
 
+    async def save(self) -> None:
+        await self.io(self._save)
+
     def _save(self) -> None:
-        log = cast(Log, self.log)
-        self.ledger._leases.check(self.lease())
+        log, leases = cast(Log, self.log), self.ledger._leases
+        leases.check(self.lease())
         checkpoints.save(self.threads.storage, log, checkpoints.next_id(log, self.lease().epoch))
+        leases.check(self.lease())  # A write that came too late is ignored, so it must not be acknowledged.
 
     def delete(self) -> None:
         """Blocking. The approvals go first, so that none is ever listed without its thread."""
@@ -96,13 +105,19 @@ class DurableSession(Session):
         self._deleted = True
 
     async def _unload(self, clean: bool) -> None:
+        if self._under_way is not None:
+            # Not awaited here: a task that has been cancelled once may be cancelled at every wait.
+            self._under_way.when_done(lambda: spawn(self._release, False))
+        elif self._lease is not None:
+            await self.io(self._release, clean)
+
+    def _release(self, clean: bool) -> None:
         if self._lease is None:
             return
         log = self.log
-        if clean and log is not None and log.head is not None and not self._deleted:
-            self.threads.logs.put(self.thread_id, log)
-        unfinished = log is None or (log.has_open_turns and not clean)
+        # After an error, a paused turn may hold a decision or a request that only one of the stores has.
+        unfinished = log is None or any(not clean or t["next"] != "paused" for t in log.stored_turns())
         empty = self._deleted or (log is not None and log.head is None)
-        await waiting.call(
-            lambda: self.ledger._leases.release(self.lease(), unfinished=unfinished, forget=empty)
-        )
+        if clean and log is not None and not empty:
+            self.threads.logs.put(self.thread_id, log)
+        self.ledger._leases.release(self._lease, unfinished=unfinished, forget=empty)

@@ -55,7 +55,7 @@ def outcome_of(effect: Row) -> Observation:
 def _note(run: Run, effect_id: str, observation: Observation) -> Observation:
     """Remember an effect, to mark it reported at the turn's end or to tell the model how it came out."""
     unknown = observation.get("status") == "unknown"
-    known = run._root._thread.notes.setdefault("unknown", []) if unknown else run._root._turn["effects"]
+    known = run._root._thread.notes.setdefault("unknown", []) if unknown else run._turn["effects"]
     if effect_id not in known:
         known.append(effect_id)
     if unknown:
@@ -79,6 +79,8 @@ async def recorded_outcome(run: Run, call: Call, tool: Tool | None) -> Observati
 async def earlier_outcome(run: Run, call: Call, order: Order) -> Observation | None:
     """The outcome that an identical earlier call imposes on this one, if there is any."""
     for twin in await _settled_twins(run, call):
+        if twin["status"] == "started":  # Our own, cut off before its outcome was recorded.
+            twin["status"] = "unknown"
         if twin["status"] == "unknown":
             twin = await _reconciled(run, order.tool, twin)
         if twin["status"] == "unknown" and order.effect == "idempotent":
@@ -94,10 +96,12 @@ async def _settled_twins(run: Run, call: Call) -> list[Row]:
     """Identical calls, less those of other runs that are alive: those are separate requests."""
     session = run._session
     leases, mine = session.ledger._leases, session.lease().token
-    # A worker that was just killed looks alive until its lease lapses.
+    # A worker that was just killed on another host looks alive until its lease lapses.
     deadline = time.monotonic() + leases.seconds + 1
     while True:
-        twins = await session.io(session.ledger._effects.twins, call["fingerprint"], _scope(run))
+        twins = await session.io(
+            session.ledger._effects.twins, call["fingerprint"], _scope(run), run.thread_id
+        )
         theirs = [t for t in twins if t["alive"] and t["owner"] != mine and t["status"] != "unknown"]
         if all(twin["owner"] in leases.held for twin in theirs) or time.monotonic() > deadline:
             return [twin for twin in twins if twin not in theirs]
@@ -120,7 +124,8 @@ async def _reconciled(run: Run, tool: Tool | None, effect: Row) -> Row:
     # "Not there" proves nothing while the call is still running.
     if verdict is None or (verdict is False and effect["id"] in effects.running):
         return effect
-    await session.io(effects.settle, effect["id"], verdict is not False, capped(verdict or None))
+    happened = verdict is not False
+    await session.io(effects.settle, effect["id"], happened, capped(verdict) if happened else None)
     settled: Row = await session.io(effects.get, effect["id"])
     return settled
 
@@ -129,18 +134,8 @@ async def perform_once(run: Run, call: Call, order: Order) -> Observation:
     session = run._session
     effects: Effects = session.ledger._effects
     key = order.key = call.get("key", call["id"])
-    call["effect"] = str(order.effect)
-    await session.save()
-    if run._abort is not None and run._abort.done:
-        raise Aborted
-    claim = {
-        "id": key,
-        "user_id": run.user_id,
-        "scope": _scope(run),
-        "again": order.effect == "idempotent",
-        **{name: dict(call)[name] for name in ("tool", "tool_input", "fingerprint")},
-    }
-    await session.io(effects.claim, session.lease(), claim)
+    retaken = order.effect == "idempotent" and await session.io(effects.get, key) is not None
+    await _claim(run, call, order)
     try:
         observation = await perform(run.agent.executor, order)
     except Aborted:
@@ -150,11 +145,36 @@ async def perform_once(run: Run, call: Call, order: Order) -> Observation:
             effects.running.add(key)
             job.when_done(partial(spawn, _record_late, run, order, job))
     observation["result"] = capped(observation["result"])
-    status = "done" if observation["success"] else observation.get("status", "failed")
+    if retaken and not observation["success"]:
+        observation["status"] = "unknown"  # That this attempt failed says nothing of the earlier one.
+    status = "done" if observation["success"] else "failed"
+    status = "unknown" if status == "failed" and observation.get("status") == "unknown" else status
     await session.io(effects.record, key, status, observation["result"], observation["error"])
-    if status == "unknown" and order.tool.reconcile is not None:
-        observation = outcome_of(await _reconciled(run, order.tool, await session.io(effects.get, key)))
+    if status == "unknown":  # A late result may be in already, or the tool may be able to look it up.
+        effect = await session.io(effects.get, key)
+        if effect["status"] == "unknown":
+            effect = await _reconciled(run, order.tool, effect)
+        observation = outcome_of(effect)
     return _note(run, key, observation)
+
+
+async def _claim(run: Run, call: Call, order: Order) -> None:
+    """Store the call, so that whoever continues the turn knows what to look for, then mark it started."""
+    session, marked_before = run._session, "effect" in call
+    call["effect"] = str(order.effect)
+    await session.save()
+    if run._abort is not None and run._abort.done:
+        if not marked_before:
+            del call["effect"]  # It never started, so the stopped turn owes it no outcome.
+        raise Aborted
+    claim = {
+        "id": order.key,
+        "user_id": run.user_id,
+        "scope": _scope(run),
+        "again": order.effect == "idempotent",
+        **{name: dict(call)[name] for name in ("tool", "tool_input", "fingerprint")},
+    }
+    await session.io(session.ledger._effects.claim, session.lease(), claim)
 
 
 def _record_late(run: Run, order: Order, job: Job[Any]) -> None:

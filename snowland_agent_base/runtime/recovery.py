@@ -58,12 +58,13 @@ async def close_quietly(run: Run) -> None:
 async def _keep_only_owed(session: Session, turn: Turn) -> None:
     for call in turn["calls"]:
         if "child" in call:
-            await _keep_only_owed(session, call["child"])
+            if is_ready(call):
+                await _keep_only_owed(session, call["child"])
         elif "effect" in call and not await session.io(
             session.ledger._effects.get, call.get("key", call["id"])
         ):
             del call["effect"]  # It was never claimed.
     turn["calls"] = [call for call in turn["calls"] if is_owed(call)]
     turn["next"], turn["answer"] = "act", None
-    if not turn["calls"] or any(map(is_ready, turn["calls"])):
+    if not waiting_calls(turn):  # Otherwise it only pauses again, and is answered after the decision.
         turn["success"] = False

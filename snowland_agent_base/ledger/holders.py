@@ -1,0 +1,46 @@
+"""Who holds a lease. A token names its process, so that others on the same host see its death at once.
+
+This needs Linux's /proc. Elsewhere, and from other hosts or containers, a lease simply lapses.
+"""
+
+import hashlib
+import os
+from functools import lru_cache
+from pathlib import Path
+
+from ..core.plain import new_id
+
+
+def _state_and_start(pid: int) -> tuple[str, str]:
+    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+    return fields[0], fields[19]
+
+
+@lru_cache(maxsize=1)
+def _process(pid: int) -> tuple[str, str, str] | None:
+    """The space in which this pid has its meaning, the pid, and the start time that tells reuses apart."""
+    try:
+        if os.readlink("/proc/self") != str(pid):  # /proc belongs to another namespace.
+            return None
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+        space = f"{boot} {os.uname().nodename} {os.readlink('/proc/self/ns/pid')}"
+        return hashlib.sha256(os.fsencode(space)).hexdigest()[:16], str(pid), _state_and_start(pid)[1]
+    except (OSError, IndexError):
+        return None
+
+
+def new_token() -> str:
+    return ".".join((*(_process(os.getpid()) or ()), new_id()))
+
+
+def has_died(token: str) -> bool:
+    """True only if that is certain."""
+    parts, here = token.split("."), _process(os.getpid())
+    if here is None or len(parts) != 4 or parts[0] != here[0] or tuple(parts[:3]) == here:
+        return False
+    try:
+        os.kill(int(parts[1]), 0)  # Sends nothing. /proc alone may hide other users' processes.
+        state, start = _state_and_start(int(parts[1]))
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return state in "ZX" or start != parts[2]
