@@ -2,6 +2,8 @@
 
 from .executor import Executor, ToolExecutor
 from .expression import ExpressionError, calculator, evaluate_expression
+from .http import http_tool
+from .mcp import mcp_tools
 from .tools import Tool, ToolContext, tool
 
 __all__ = [
@@ -12,5 +14,7 @@ __all__ = [
     "ToolExecutor",
     "calculator",
     "evaluate_expression",
+    "http_tool",
+    "mcp_tools",
     "tool",
 ]

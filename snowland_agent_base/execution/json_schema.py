@@ -1,110 +1,114 @@
-"""JSON Schema as tools use it: tidied for the wire, and used to check a model's arguments."""
+"""JSON Schema as tools use it: to check a model's arguments, and to mend its harmless slips."""
 
 import json
+import math
 from typing import Any
 
 from ..core.errors import ConfigurationError, InputError
+from ..core.plain import MAX_DEPTH, plain
+from .dialects import MAX_SCHEMA_DEPTH, tidy, types_of
 
-MAX_SCHEMA_DEPTH = 32
+__all__ = ["ArgumentError", "SchemaParameters", "coerce", "tidy"]
 
-# Spellings that real tool catalogues use for JSON Schema's types.
-_TYPES = {
-    "dict": "object",
-    "float": "number",
-    "double": "number",
-    "int": "integer",
-    "str": "string",
-    "bool": "boolean",
-    "list": "array",
-    "tuple": "array",
-}
-_SCHEMA_MAPS = ("properties", "$defs", "definitions", "patternProperties")
-_SCHEMA_VALUES = ("items", "additionalProperties", "not", "anyOf", "oneOf", "allOf", "prefixItems")
+_BRANCHES = ("anyOf", "oneOf", "allOf")
 
 
 class ArgumentError(InputError):
     """A call's arguments do not fit its tool."""
 
 
-def tidy(schema: Any, depth: int = 0) -> Any:
-    """Standard type names, no titles (they only cost tokens), and `items` on every array."""
-    if depth > MAX_SCHEMA_DEPTH:
-        raise ConfigurationError(f"A tool's schema is nested more than {MAX_SCHEMA_DEPTH} deep.")
-    if isinstance(schema, list):
-        return [tidy(item, depth + 1) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    tidied = {key: value for key, value in schema.items() if key not in ("title", "optional")}
-    for key in _SCHEMA_MAPS:
-        if isinstance(tidied.get(key), dict):
-            tidied[key] = {name: tidy(value, depth + 1) for name, value in tidied[key].items()}
-    for key in _SCHEMA_VALUES:
-        if key in tidied:
-            tidied[key] = tidy(tidied[key], depth + 1)
-    kind = tidied.get("type")
-    if isinstance(kind, str):
-        tidied["type"] = _TYPES.get(kind.lower(), kind.lower())
-    if tidied.get("type") in ("any", ""):
-        del tidied["type"]
-    if tidied.get("type") == "array":
-        tidied.setdefault("items", {})
-    return tidied
-
-
-def coerce(value: Any, schema: Any, root: dict[str, Any]) -> Any:
-    """Mend the slips that lose nothing: 77310 for a string, "12" for a number, a list sent as JSON text."""
-    options = _options(schema, root)
-    kinds = {kind for option in options for kind in _listed(option.get("type"))}
+def coerce(value: Any, schema: Any, root: dict[str, Any], depth: int = 0) -> Any:
+    """Mend the slips that lose nothing: 77310 for a string, "12" for a number, a list sent as JSON text,
+    null or "" for a value that should have been left out."""
+    options = _options(schema, root) if depth < MAX_DEPTH else []
+    kinds = {kind for option in options for kind in types_of(option)}
     if "string" in kinds and not kinds & {"integer", "number"} and type(value) in (int, float):
         return str(value)
     if isinstance(value, str) and kinds and "string" not in kinds:
-        try:
-            value = json.loads(value, parse_constant=str)
-        except (ValueError, RecursionError):
-            return value
-    for option in options:
-        if isinstance(value, dict) and "properties" in option:
-            return {key: coerce(item, option["properties"].get(key), root) for key, item in value.items()}
-        if isinstance(value, list) and "items" in option:
-            return [coerce(item, option["items"], root) for item in value]
+        value = _parsed(value)
+    if isinstance(value, dict):
+        listed = {name: each for option in options[::-1] for name, each in option.get("properties", {}).items()}
+        required = {name for option in options for name in option.get("required", ())}
+        return {
+            name: coerce(item, listed.get(name), root, depth + 1)
+            for name, item in value.items()
+            if name in required or not _is_blank(item, _options(listed.get(name), root))
+        }
+    for option in options if isinstance(value, list) else ():
+        if "items" in option:
+            schemas = [*option.get("prefixItems", ()), *[option["items"]] * len(value)]
+            return [coerce(item, each, root, depth + 1) for item, each in zip(value, schemas, strict=False)]
     return value
 
 
-def _listed(kind: Any) -> list[str]:
-    return [kind] if isinstance(kind, str) else list(kind or ())
+def _parsed(text: str) -> Any:
+    try:
+        value = json.loads(text.lower() if text in ("True", "False") else text, parse_constant=str)
+    except (ValueError, RecursionError):
+        return text
+    return value if _is_finite(value) else text
 
 
-def _options(schema: Any, root: dict[str, Any], depth: int = 0) -> list[dict[str, Any]]:
-    if not isinstance(schema, dict) or depth > MAX_SCHEMA_DEPTH:
+def _is_blank(value: Any, options: list[dict[str, Any]]) -> bool:
+    """Whether a value stands for "not given": null, "" or the stated default, where the schema forbids it."""
+    defaults = [option["default"] for option in options if "default" in option]
+    if value is not None and not (isinstance(value, str) and (not value or value in defaults)):
+        return False
+    kind = "null" if value is None else "string"
+    limiting = [option for option in options if "type" in option or "enum" in option]
+    return bool(limiting) and not any(
+        kind in (types_of(option) or [kind]) and value in option.get("enum", [value]) for option in limiting
+    )
+
+
+def _options(schema: Any, root: dict[str, Any], seen: tuple[str, ...] = ()) -> list[dict[str, Any]]:
+    """A schema, with those that it refers to or branches into."""
+    if not isinstance(schema, dict) or len(seen) > MAX_SCHEMA_DEPTH:
         return []
-    if isinstance(reference := schema.get("$ref"), str):
-        definitions = root.get("$defs") or root.get("definitions") or {}
-        return _options(definitions.get(reference.rpartition("/")[2]), root, depth + 1)
-    branches = schema.get("anyOf") or schema.get("oneOf") or ()
-    return [schema, *(option for branch in branches for option in _options(branch, root, depth + 1))]
+    found = [schema]
+    if isinstance(reference := schema.get("$ref"), str) and reference not in seen:
+        target: Any = root
+        for step in reference.split("/")[1:]:
+            target = target.get(step) if isinstance(target, dict) else None
+        found += _options(target, root, (*seen, reference))
+    branches = [branch for key in _BRANCHES for branch in schema.get(key, ())]
+    return found + [option for branch in branches for option in _options(branch, root, seen)]
+
+
+def _is_finite(value: Any) -> bool:
+    """NaN passes every `minimum` and `maximum`."""
+    if isinstance(value, dict | list):
+        return all(map(_is_finite, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, float) or math.isfinite(value)
 
 
 class SchemaParameters:
-    """Parameters given as JSON Schema. Arguments that it does not list are refused unless it allows them."""
+    """Parameters given as JSON Schema. If it lists `properties`, others are refused unless it allows them."""
 
     def __init__(self, schema: dict[str, Any]) -> None:
-        from jsonschema import Draft202012Validator, SchemaError, validators
+        from jsonschema import Draft202012Validator, SchemaError
         from referencing import Registry
 
-        self.schema: dict[str, Any] = {"type": "object", "properties": {}, **tidy(schema)}
-        checker = validators.validator_for(self.schema, Draft202012Validator)
+        self.schema: dict[str, Any] = {"type": "object", "properties": {}, **_as_json(tidy(schema))}
         try:
-            checker.check_schema(self.schema)
+            Draft202012Validator.check_schema(self.schema)
         except SchemaError as error:
             raise ConfigurationError(f"Invalid JSON Schema at {error.json_path}: {error.message}") from None
-        closed = {"additionalProperties": False} if self.schema["properties"] else {}
+        if self.schema["type"] != "object":
+            raise ConfigurationError("A tool's schema must be an object, with a property for each argument.")
+        composed = any(key in schema for key in ("$ref", "if", "dependentSchemas", *_BRANCHES))
+        closed = {"unevaluatedProperties" if composed else "additionalProperties": False}
         # An empty registry, so that a `$ref` to a URL is never fetched.
-        self._validator = checker({**closed, **self.schema}, registry=Registry())
+        self._validator = Draft202012Validator(
+            closed | self.schema if "properties" in schema else self.schema, registry=Registry()
+        )
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         from referencing.exceptions import Unresolvable
 
         try:
+            if not _is_finite(arguments):
+                raise ArgumentError("numbers must be finite")
             if self._validator.is_valid(arguments):
                 return dict(arguments)
             mended: dict[str, Any] = coerce(arguments, self.schema, self.schema)
@@ -113,10 +117,17 @@ class SchemaParameters:
                 for error in self._validator.iter_errors(mended)
             ]
         except Unresolvable as error:
-            raise ArgumentError(f"the tool's schema has a reference that leads nowhere: {error}") from None
+            raise ArgumentError(f"the tool's schema has a reference that leads nowhere: {error.ref}") from None
+        except RecursionError:
+            raise ArgumentError("they, or the tool's schema, are nested too deeply") from None
         if problems:
             raise ArgumentError("; ".join(problems[:10]))
         return mended
 
     def keywords(self, values: dict[str, Any]) -> dict[str, Any]:
         return values
+
+
+def _as_json(schema: dict[str, Any]) -> Any:
+    """A default may be a date or a tuple."""
+    return {key: plain(value, -MAX_DEPTH) for key, value in schema.items()}

@@ -1,0 +1,197 @@
+"""One live connection to an MCP server. It lives on the background loop, so it outlasts any caller's loop."""
+
+import asyncio
+import atexit
+import contextvars
+import os
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+import anyio
+from mcp import Client
+from mcp.shared.exceptions import MCPError, SessionNotFoundError
+
+from ..core import waiting
+from ..core.errors import ConfigurationError, OutcomeUnknownError, ToolError, describe
+from ..core.plain import plain
+from ..core.workers import background_loop, spawn_on
+from .mcp_transport import Server, http_statuses
+
+MAX_TOOLS = 10_000
+MAX_PAGES = 1_000
+# A write is listened to for this long even after its timeout, so that a late reply can still be recorded.
+LATE_SECONDS = 300.0
+DRAIN_SECONDS = 5.0
+STOP_SECONDS = 20.0
+KEY_FIELD = "snowland/idempotency-key"
+
+_REFUSALS = (-32601, -32602)  # JSON-RPC's "no such method" and "invalid parameters".
+_NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError")
+
+
+class _Session:
+    """One process or HTTP session, from its start to its end. The SDK needs both to happen in one task."""
+
+    def __init__(self, server: Server, seconds: float) -> None:
+        self.client: Any = None
+        self.failure = "it closed the connection"
+        self.ready, self.ended = asyncio.Event(), asyncio.Event()
+        self.calls: set[asyncio.Task[Any]] = set()
+        self.pid, self._scope = os.getpid(), anyio.CancelScope()
+        # An empty context: the session must not keep the run, or the span, that happened to start it.
+        self.task = asyncio.create_task(self._hold(server, seconds), context=contextvars.Context())
+        _sessions.add(self)
+
+    async def _hold(self, server: Server, seconds: float) -> None:
+        http_statuses.set(statuses := [])
+        try:
+            with self._scope:
+                self._scope.deadline = anyio.current_time() + seconds
+                # Results are not checked against their schema: a write that ran must not look failed.
+                transport = server.transport(self.ended.set)
+                async with Client(transport, validate_tool_results=False, cache=None) as self.client:
+                    self._scope.deadline = float("inf")
+                    http_statuses.set([])
+                    self.ready.set()
+                    await self.ended.wait()
+                    self._scope.deadline = anyio.current_time() + DRAIN_SECONDS
+            if self._scope.cancelled_caught and not self.ended.is_set():
+                self.failure = f"it did not answer within {seconds:g} s"
+        except Exception as error:
+            refused = statuses and statuses[-1] >= 400
+            self.failure = f"HTTP {statuses[-1]}" if refused else describe(_first(error))
+        finally:
+            self.ready.set()
+            self.ended.set()
+            _sessions.discard(self)
+
+    async def stop(self, drain: float) -> None:
+        if self.calls and drain:
+            await asyncio.wait(self.calls, timeout=drain)
+        self.ended.set()
+        if not self.ready.is_set():
+            self._scope.cancel()
+        await asyncio.wait([self.task])
+
+
+_sessions: set[_Session] = set()
+
+
+class Connection:
+    """A session that has died is replaced at the next call. A call that was sent is never sent again."""
+
+    def __init__(self, server: Server, connect_timeout: float) -> None:
+        if not connect_timeout > 0:
+            raise ConfigurationError("`connect_timeout` must be above 0 seconds.")
+        self.server, self._seconds = server, connect_timeout
+        self._sessions: list[_Session] = []  # The current one last; others may still be stopping.
+        self._closed = False
+
+    async def _live(self) -> _Session:
+        if self._closed:
+            raise ToolError(f"The connection to the MCP server {self.server.name} has been closed.")
+        sessions = self._sessions = self._own()
+        if not sessions or sessions[-1].ended.is_set():
+            sessions.append(_Session(self.server, self._seconds))
+        session = sessions[-1]
+        await session.ready.wait()
+        if session.ended.is_set():
+            raise ConnectionError(self._worded("cannot be reached", session.failure))
+        return session
+
+    def _own(self) -> list[_Session]:
+        """A forked process must not use, or stop, its parent's sessions."""
+        return [each for each in self._sessions if each.pid == os.getpid() and not each.task.done()]
+
+    def _worded(self, what: str, detail: str) -> str:
+        return f"The MCP server {self.server.name} {what}: {self.server.secrets.hide(detail)}"
+
+    def list_tools(self) -> dict[str, Any]:
+        try:
+            return waiting.finish(waiting.join(spawn_on(_other_loop(), self._list_tools())))
+        except ConnectionError as error:
+            raise ConfigurationError(str(error)) from None
+        except Exception as error:
+            raise ConfigurationError(self._worded("did not list its tools", describe(error))) from None
+
+    async def _list_tools(self) -> dict[str, Any]:
+        session, cursor = await self._live(), None
+        tools: dict[str, Any] = {}
+        async with asyncio.timeout(self._seconds):
+            for _ in range(MAX_PAGES):
+                page = await session.client.list_tools(cursor=cursor)
+                tools.update((tool.name, tool) for tool in page.tools)
+                if len(tools) > MAX_TOOLS or (page.next_cursor and page.next_cursor == cursor):
+                    break
+                if not (cursor := page.next_cursor):
+                    return tools
+        raise ValueError(f"the list does not end within {MAX_PAGES:,} pages and {MAX_TOOLS:,} tools")
+
+    async def call(self, name: str, arguments: dict[str, Any], key: str, timeout: float | None) -> Any:
+        meta, seconds = {KEY_FIELD: key} if key else None, max(timeout or 0, LATE_SECONDS)
+        for last in (False, True):
+            session, task = await self._live(), asyncio.current_task()
+            assert task is not None
+            session.calls.add(task)
+            http_statuses.set(statuses := [])
+            try:
+                return await session.client.call_tool(name, plain(arguments), seconds, meta=meta)
+            except SessionNotFoundError:  # It restarted, and turned the call away unread.
+                session.ended.set()
+                failure: Exception = ConnectionError(self._worded("refused the call", "no such session"))
+            except Exception as error:
+                failure, last = self._failure(error, statuses[-1] if statuses else 200), True
+            finally:
+                session.calls.discard(task)
+            if last:
+                raise failure
+
+    def _failure(self, error: Exception, status: int) -> Exception:
+        detail = f"HTTP {status}, {error}" if status >= 400 else str(error) or describe(error)
+        if type(error.__cause__).__name__ in _NEVER_SENT or status in (408, 429):
+            return ConnectionError(self._worded("cannot be reached", detail))
+        if 400 <= status < 500 or (isinstance(error, MCPError) and error.code in _REFUSALS):
+            return ToolError(self._worded("refused the call", detail))
+        return OutcomeUnknownError(self._worded("gave no result", detail))
+
+    def release(self) -> None:
+        """End the session, once calls in flight have had a moment to finish. A later call starts another."""
+        if sessions := self._own():
+            _wait(_stop(sessions, DRAIN_SECONDS))
+
+    def close(self) -> None:
+        self._closed = True
+        self.release()
+
+    def abandon(self) -> None:
+        """As `release`, for the garbage collector, which must neither wait nor take a lock."""
+        for session in self._own():
+            session.task.get_loop().call_soon_threadsafe(session.ended.set)
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _other_loop() -> asyncio.AbstractEventLoop:
+    if background_loop() is asyncio._get_running_loop():
+        raise RuntimeError("mcp_tools() blocks, so an async tool must call it through asyncio.to_thread")
+    return background_loop()
+
+
+async def _stop(sessions: list[_Session], drain: float) -> None:
+    await asyncio.gather(*(session.stop(drain) for session in sessions))
+
+
+def _wait(stopping: Coroutine[Any, Any, None]) -> None:
+    job = spawn_on(background_loop(), stopping)
+    with suppress(RuntimeError):  # On the background loop itself, it can only be started.
+        _other_loop()
+        waiting.finish(waiting.wait_for(job, STOP_SECONDS))
+
+
+@atexit.register
+def _stop_all() -> None:
+    if sessions := [session for session in list(_sessions) if session.pid == os.getpid()]:
+        _wait(_stop(sessions, 0))

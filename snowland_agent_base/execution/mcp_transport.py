@@ -1,0 +1,108 @@
+"""How an MCP server is reached: a child process's pipes, or streamable HTTP."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import StdioServerParameters
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from ..core.errors import ConfigurationError
+from .secrets import Secrets, Values, checked_headers, revealed
+from .url_template import UrlTemplate
+
+CONNECT_SECONDS = 10.0
+
+# The SDK reports 401 and 502 alike, though only the second leaves a write in doubt. It sends each request
+# in its caller's context, so the caller can collect the statuses here.
+http_statuses: ContextVar[list[int]] = ContextVar("snowland_mcp_statuses")
+
+
+async def _note_status(response: httpx2.Response) -> None:
+    if response.request.method == "POST":
+        http_statuses.get([]).append(response.status_code)
+
+
+class Server:
+    def __init__(
+        self,
+        target: str | Sequence[str | os.PathLike[str]],
+        env: Values | None,
+        cwd: str | os.PathLike[str] | None,
+        headers: Values | None,
+    ) -> None:
+        self._url = target if isinstance(target, str) and "://" in target.partition(" ")[0] else ""
+        if (env or cwd) if self._url else headers:
+            raise ConfigurationError("`headers` go with a URL; `env` and `cwd` go with a command.")
+        self._headers = checked_headers(headers or {})
+        # A long path is common in an environment, and no secret.
+        named = {key: value for key, value in (env or {}).items() if not os.path.exists(str(value))}
+        self.secrets = Secrets(self._url, headers or {}, named)
+        if self._url:
+            self.name = UrlTemplate(self._url, {}).host
+        else:
+            command, *arguments = _words(target)
+            self.name = os.path.basename(command)  # Arguments can hold keys.
+            self._process = StdioServerParameters(
+                command=command,
+                args=arguments,
+                env={key: str(revealed(value)) for key, value in (env or {}).items()},
+                cwd=cwd and os.fspath(cwd),
+            )
+
+    @asynccontextmanager
+    async def transport(self, on_end: Callable[[], object]) -> AsyncIterator[Any]:
+        """The SDK's streams. It tells of a server's death only by failing the next call, when it is too late
+        to know that the call was never sent; so messages are relayed, and `on_end` is called when they end."""
+        async with self._streams() as (incoming, outgoing), anyio.create_task_group() as tasks:
+            sender, receiver = anyio.create_memory_object_stream[Any]()
+
+            async def relay() -> None:
+                with sender, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                    async for message in incoming:
+                        await sender.send(message)
+                on_end()
+
+            tasks.start_soon(relay)
+            with receiver:
+                yield receiver, outgoing
+            tasks.cancel_scope.cancel()
+
+    @asynccontextmanager
+    async def _streams(self) -> AsyncIterator[Any]:
+        if not self._url:
+            # Not `sys.stderr`, which has no file descriptor in a notebook.
+            errors: Any = sys.__stderr__ or subprocess.DEVNULL
+            async with stdio_client(self._process, errors) as streams:
+                yield streams
+            return
+        client = httpx2.AsyncClient(
+            headers=self._headers,
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            event_hooks={"response": [_note_status]},
+        )
+        async with (
+            client,
+            streamable_http_client(self._url, http_client=client, keep_open_on_network_error=True) as streams,
+        ):
+            yield streams
+
+
+def _words(command: Any) -> list[str]:
+    try:
+        if isinstance(command, str | os.PathLike):
+            command = [command] if shutil.which(command) else shlex.split(os.fspath(command))
+        if words := [os.fspath(word) for word in command]:
+            return words
+    except (TypeError, ValueError):
+        pass
+    raise ConfigurationError("An MCP server is a URL, or a command and its arguments as a list of text.")

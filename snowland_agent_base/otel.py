@@ -1,0 +1,192 @@
+"""OpenTelemetry spans for agents, model calls and tool calls, named as the GenAI conventions ask.
+
+The attribute names are literals because OpenTelemetry's own constants for them are still private.
+"""
+
+import re
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from . import __version__
+from .core.errors import ConfigurationError, Pause, describe, require
+from .core.plain import as_text, plain, to_json
+from .core.run import Run
+from .core.state import Call, Observation
+from .core.text import excerpt
+from .decision.model import Binding
+from .decision.reply import finish_reason, text_of
+from .execution import Tool
+from .runtime.parts import AgentParts
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span, TracerProvider
+
+__all__ = ["instrument"]
+
+A = TypeVar("A", bound=AgentParts)
+MAX_CONTENT_CHARACTERS = 20_000
+
+_ROLES = {"human": "user"}
+_ERROR_CLASS = re.compile(r"[A-Z]\w*(?=: |$)")
+
+
+def instrument(agent: A, tracer_provider: "TracerProvider | None" = None, *, content: bool = False) -> A:
+    """Trace an agent and its sub-agents, by default through the global provider.
+
+    With `content`, spans also hold messages, arguments, results and the text of errors.
+    """
+    if not isinstance(agent, AgentParts):
+        raise ConfigurationError(f"Expected a BaseAgent or a GraphAgent; got {type(agent).__name__}.")
+    vars(agent)["_tracer"] = _Tracer(tracer_provider, content)
+    return agent
+
+
+class _Tracer:
+    """What `Run._traced` calls. A span is current while its work runs, so spans made there are its children."""
+
+    def __init__(self, provider: "TracerProvider | None", content: bool) -> None:
+        self._api = require("opentelemetry.trace", "otel")
+        self._tracer = self._api.get_tracer("snowland_agent_base", __version__, provider)
+        self._content = content
+
+    async def agent(self, run: Run, work: Awaitable[None]) -> None:
+        turn, name, before = run._turn, run.agent.name, dict(run.usage)
+        attributes = {"gen_ai.agent.name": name, "gen_ai.provider.name": _provider(run.agent.llm)}
+        with self._span(run, "invoke_agent", name, attributes) as span:
+            await work
+            _set(span, {"snowland.route": turn["route"], "snowland.paused": turn["next"] == "paused" or None})
+            if run.parent is None:  # Sub-agents count into the same totals.
+                spent = {key: n - before[key] for key, n in run.usage.items() if n and before.get(key) is not None}
+                _set(span, _usage(spent))
+            if self._content:  # Only now, because input middleware may have masked the message.
+                span.set_attribute("gen_ai.input.messages", to_json([_said("user", run.input)]))
+                if turn["answer"] is not None:
+                    span.set_attribute("gen_ai.output.messages", to_json([_said("assistant", turn["answer"])]))
+            stream = run._root._stream
+            if not turn["success"] and stream is not None and stream._abort.done:
+                span.set_attribute("snowland.aborted", True)
+            elif not turn["success"]:
+                self._fail(span, _why_unsuccessful(run), None)
+
+    async def model(self, run: Run, work: Awaitable[Any], binding: Binding, messages: list[Any]) -> Any:
+        attributes = {"gen_ai.request.model": binding.name, "gen_ai.provider.name": _provider(binding.llm)}
+        with self._span(run, "chat", binding.name, attributes, self._api.SpanKind.CLIENT) as span:
+            if self._content:
+                span.set_attribute("gen_ai.input.messages", to_json([_message(each) for each in messages]))
+            reply = await work
+            if hasattr(reply, "response_metadata"):
+                _set(span, _response(reply))
+            if self._content:
+                span.set_attribute("gen_ai.output.messages", to_json([_message(reply)]))
+            return reply
+
+    async def tool(self, run: Run, work: Awaitable[Observation], call: Call, tool: Tool) -> Observation:
+        attributes = {
+            "gen_ai.tool.name": tool.name,
+            "gen_ai.tool.type": "function",
+            "gen_ai.tool.call.id": call["id"],
+            "gen_ai.tool.call.arguments": _bounded(call["tool_input"]) if self._content else None,
+        }
+        with self._span(run, "execute_tool", tool.name, attributes) as span:
+            observation = await work
+            if not observation["success"]:
+                error = str(observation["error"])
+                named = _ERROR_CLASS.match(error)
+                unknown = observation.get("status") == "unknown"
+                self._fail(span, "outcome_unknown" if unknown else named[0] if named else "tool_error", error)
+            elif self._content:
+                span.set_attribute("gen_ai.tool.call.result", _bounded(observation["result"]))
+            return observation
+
+    @contextmanager
+    def _span(
+        self, run: Run, operation: str, subject: str | None, attributes: dict[str, Any], kind: Any = None
+    ) -> Iterator["Span"]:
+        common = {
+            "gen_ai.operation.name": operation,
+            "gen_ai.conversation.id": run.thread_id,
+            "snowland.run.id": run.id,
+        }
+        with self._tracer.start_as_current_span(
+            f"{operation} {subject}" if subject else operation,
+            kind=kind or self._api.SpanKind.INTERNAL,
+            attributes=_given(common | attributes),
+            record_exception=False,  # An error's text can quote the customer.
+            set_status_on_exception=False,
+        ) as span:
+            try:
+                yield span
+            except Exception as error:
+                self._fail(span, type(error).__name__, describe(error))
+                raise
+            except BaseException as stop:
+                span.set_attribute("snowland.paused" if isinstance(stop, Pause) else "snowland.aborted", True)
+                raise
+
+    def _fail(self, span: "Span", kind: str, text: str | None) -> None:
+        span.set_attribute("error.type", kind)
+        span.set_status(self._api.StatusCode.ERROR, _bounded(text) if self._content and text else None)
+
+
+def _given(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in attributes.items() if value is not None}
+
+
+def _set(span: "Span", attributes: dict[str, Any]) -> None:
+    span.set_attributes(_given(attributes))
+
+
+def _provider(llm: Any) -> str:
+    """The name that LangChain's own tracing gives to a model's provider."""
+    with suppress(Exception):
+        return str(llm._get_ls_params()["ls_provider"])
+    return "unknown"
+
+
+def _why_unsuccessful(run: Run) -> str:
+    if any((step["observation"] or {}).get("status") == "unknown" for step in run.steps):
+        return "outcome_unknown"
+    return "fallback" if run._turn["route"] == "fallback" else "incomplete"
+
+
+def _usage(counts: Any) -> dict[str, Any]:
+    return {
+        "gen_ai.usage.input_tokens": counts.get("input_tokens"),
+        "gen_ai.usage.output_tokens": counts.get("output_tokens"),
+        "gen_ai.usage.cache_read.input_tokens": (counts.get("input_token_details") or {}).get("cache_read"),
+        "gen_ai.usage.reasoning.output_tokens": (counts.get("output_token_details") or {}).get("reasoning"),
+    }
+
+
+def _response(reply: Any) -> dict[str, Any]:
+    metadata, reason = reply.response_metadata, finish_reason(reply)
+    return {
+        "gen_ai.response.model": metadata.get("model_name"),
+        "gen_ai.response.finish_reasons": [reason] if reason else None,
+        **_usage(getattr(reply, "usage_metadata", None) or metadata.get("token_usage") or {}),
+    }
+
+
+def _bounded(value: Any) -> str:
+    return excerpt(as_text(plain(value)), MAX_CONTENT_CHARACTERS)
+
+
+def _said(role: str, text: str) -> dict[str, Any]:
+    return {"role": role, "parts": [{"type": "text", "content": _bounded(text)}] if text else []}
+
+
+def _message(message: Any) -> dict[str, Any]:
+    """A LangChain message in the conventions' format."""
+    if isinstance(message, str):
+        return _said("assistant", message)
+    text = text_of(message.content)
+    if message.type == "tool":
+        part = {"type": "tool_call_response", "id": message.tool_call_id, "response": _bounded(text)}
+        return {"role": "tool", "parts": [part]}
+    said = _said("assistant" if hasattr(message, "tool_calls") else _ROLES.get(message.type, message.type), text)
+    for call in getattr(message, "tool_calls", ()):
+        said["parts"].append(
+            {"type": "tool_call", "id": call["id"], "name": call["name"], "arguments": plain(call["args"])}
+        )
+    return said
