@@ -1,0 +1,7 @@
+"""Play written conversations to an agent, and compare what it does with what they expect."""
+
+from .cases import Case, load_cases
+from .report import junit_xml, summarize
+from .runner import Attempt, run_cases
+
+__all__ = ["Attempt", "Case", "junit_xml", "load_cases", "run_cases", "summarize"]

@@ -1,0 +1,130 @@
+"""Cases from YAML, JSON Lines or JSON."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ..core.errors import InputError
+from ..core.files import YamlList, YamlMapping, json_records, load_yaml, read_text
+from .schema import Case, Turn, UnknownKeyError
+
+__all__ = ["Case", "load_cases"]
+
+MAX_BYTES = 10_000_000
+MAX_CASES = 10_000
+_JSON_START = re.compile(r'\s*\{\s*"')
+_LITERAL = re.compile(r"true|false|null|-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,17})?")
+_PLAIN_WORDS = {
+    "missing": "it is required",
+    "model_type": "expected keys with values",
+    "dict_type": "expected keys with values",
+    "list_type": "expected a list",
+    "string_type": "expected text; in YAML, quote text that holds a colon or starts with [ or {",
+    "too_short": "it is empty",
+}
+
+
+def load_cases(path: str | os.PathLike[str]) -> list[Case]:
+    """The cases of one file. Whatever is wrong raises an `InputError` that names the file and line."""
+    text, name = read_text(path, MAX_BYTES), os.fspath(path)
+    is_json = Path(path).suffix.lower() in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text)
+    cases: dict[str, Case] = {}
+    for line, record in _json_cases(text, name) if is_json else _yaml_cases(text, name):
+        if len(cases) == MAX_CASES:
+            raise InputError(f"{name}, line {line}: more than {MAX_CASES:,} cases; split the file.")
+        case = _case(record, name, line)
+        if (first := cases.setdefault(case.name, case)) is not case:
+            raise InputError(f"{case.where}: the name {case.name!r} is already used on line {first._line}.")
+    if not cases:
+        raise InputError(f"{name} holds no cases.")
+    return list(cases.values())
+
+
+def _unwrapped(document: Any) -> Any:
+    return document["cases"] if isinstance(document, dict) and list(document) == ["cases"] else document
+
+
+def _json_cases(text: str, name: str) -> Iterator[tuple[int, Any]]:
+    for line, record in json_records(text, name):
+        record = _unwrapped(record)
+        yield from ((line, each) for each in (record if isinstance(record, list) else [record]))
+
+
+def _yaml_cases(text: str, name: str) -> Iterator[tuple[int, Any]]:
+    import yaml
+
+    if not (document := _unwrapped(load_yaml(text, name))):
+        return
+    events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    quoted = {(event.start_mark.line + 1, event.value) for event in events if getattr(event, "style", None)}
+    _restore_types(document, quoted, is_data=False)
+    if isinstance(document, YamlList):
+        yield from zip(document.lines, document, strict=True)
+    else:
+        yield getattr(document, "line", 1), document
+
+
+def _restore_types(node: Any, quoted: set[tuple[int, str]], is_data: bool) -> None:
+    """The reader gives only text, but `vip: false` must not reach a tool as the truthy "false"."""
+    if isinstance(node, YamlMapping | YamlList):
+        lines: Any = node.lines.items() if isinstance(node, YamlMapping) else enumerate(node.lines)
+        for key, line in lines:
+            value = node[key]
+            if not isinstance(value, str):
+                _restore_types(value, quoted, is_data or key in ("context", "tool_input"))
+            elif is_data and _LITERAL.fullmatch(value.lower()) and (line, value) not in quoted:
+                node[key] = json.loads(value.lower())
+
+
+def _case(record: Any, name: str, line: int) -> Case:
+    if not isinstance(record, dict):
+        raise InputError(f"{name}, line {line}: expected a case, with `name` and either `user` or `turns`.")
+    # A case of one turn may hold that turn's keys itself.
+    is_short = "turns" not in record
+    fields = {"name": f"line {line}", **record}
+    if is_short:
+        fields["turns"] = [{key: fields.pop(key) for key in Turn.model_fields if key in record}]
+    try:
+        for key in record if is_short else ():
+            if key not in (known := [*Case.model_fields, *Turn.model_fields]):
+                raise InputError(f"{name}, line {_line_of(record, [key], line)}: {_said(key, known)}")
+        case = Case.model_validate(fields)
+    except ValidationError as error:
+        path, problem = _first_problem(error)
+        path = path[2:] if is_short and path[:1] == ["turns"] else path
+        raise InputError(f"{name}, line {_line_of(record, path, line)}: {problem}") from None
+    case._file, case._line = name, line
+    return case
+
+
+def _said(key: str, known: list[str]) -> str:
+    return _sentence(str(UnknownKeyError(key, known)))
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "?")) else f"{text}."
+
+
+def _first_problem(error: ValidationError) -> tuple[list[str | int], str]:
+    first = error.errors()[0]
+    path, cause = list(first["loc"]), first.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKeyError):
+        return [*path, cause.key], _sentence(str(cause))
+    problem = str(cause) if cause else _PLAIN_WORDS.get(first["type"], first["msg"])
+    key = next(part for part in reversed(path) if isinstance(part, str))
+    return path, _sentence(f"`{key}`: {problem[0].lower()}{problem[1:]}")
+
+
+def _line_of(node: Any, path: Sequence[str | int], line: int) -> int:
+    """The line of the deepest part of `path` that the file has; a shorthand leaves some parts out."""
+    for part in path:
+        if isinstance(node, YamlMapping) and isinstance(part, str) and part in node:
+            node, line = node[part], node.lines[part]
+        elif isinstance(node, YamlList) and isinstance(part, int):
+            node, line = node[part], node.lines[part]
+    return line
