@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.errors import ConfigurationError
-from ..core.run import Run
+from ..core.run import Run, log
 from ..execution import Executor, Tool, ToolExecutor
 from ..execution.tools import as_tool
 
@@ -89,12 +89,16 @@ class Toolbox:
         return names
 
     def check(self) -> None:
-        known = self.reachable_names()
-        if missing := sorted(set(self._agent.approval_tools) - known):
-            raise ConfigurationError(
+        """A misspelt gate would leave its tool unguarded, unless every tool is gated anyway."""
+        known, gated = self.reachable_names(), set(self._agent.approval_tools)
+        if missing := sorted(gated - known):
+            problem = (
                 f"approval_tools names {', '.join(map(repr, missing))}, but there is no such tool. "
-                f"The tools are: {', '.join(sorted(known))}."
+                f"The tools are: {', '.join(sorted(known)) or 'none'}."
             )
+            if not known or known - gated:
+                raise ConfigurationError(problem)
+            log.warning("%s", problem)
 
 
 async def needs_approval(run: Run, name: str, tool_input: dict[str, Any]) -> bool:
