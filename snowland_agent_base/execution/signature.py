@@ -43,7 +43,11 @@ class ModelParameters:
         """The given arguments as Python values."""
         model = self._parse(arguments)
         values, fields = {**model.__dict__, **(model.__pydantic_extra__ or {})}, self._fields
-        return _Values(model, {key: values.get(fields.get(key, key), raw) for key, raw in arguments.items()})
+        given = {key: values.get(fields.get(key, key), raw) for key, raw in arguments.items()}
+        for key, raw in arguments.items():
+            if type(raw) is bool and type(given[key]) in (int, float):  # pydantic would refund 1.
+                raise ArgumentError(f"{key}: Input should be a number, not true or false")
+        return _Values(model, given)
 
     def _parse(self, arguments: dict[str, Any]) -> Any:
         try:

@@ -88,10 +88,21 @@ class Toolbox:
                 names |= child._toolbox.reachable_names((*seen, child))
         return names
 
+    def release(self, owner: object, seen: tuple[object, ...] = ()) -> None:
+        """Let go of the connections and processes behind outside tools, sub-agents' included."""
+        executor = self._agent.executor
+        for tool in (executor._tools if isinstance(executor, ToolExecutor) else self._described).values():
+            if isinstance(tool, SubAgent) and tool.agent not in seen:
+                tool.agent._toolbox.release(owner, (*seen, tool.agent))
+            _release(tool, owner)
+        for tool in self._agent._disclosure.all_tools().values():
+            _release(tool, owner)
+
     def check(self) -> None:
         """A misspelt gate would leave its tool unguarded, unless every tool is gated anyway."""
         known, gated = self.reachable_names(), set(self._agent.approval_tools)
         if missing := sorted(gated - known):
+            known -= self._agent._disclosure._built_in.keys()
             problem = (
                 f"approval_tools names {', '.join(map(repr, missing))}, but there is no such tool. "
                 f"The tools are: {', '.join(sorted(known)) or 'none'}."
@@ -99,6 +110,11 @@ class Toolbox:
             if not known or known - gated:
                 raise ConfigurationError(problem)
             log.warning("%s", problem)
+
+
+def _release(tool: Any, owner: object) -> None:
+    if release := getattr(getattr(tool, "func", tool), "_snowland_release", None):
+        release(owner)
 
 
 async def needs_approval(run: Run, name: str, tool_input: dict[str, Any]) -> bool:
