@@ -44,6 +44,16 @@ def test_short_gbk(text):
     assert decode(text.encode("gbk"), "f") == text
 
 
+@pytest.mark.parametrize("text", ["fast — and safe", "pages 1–3", "a · b", "up ↗", "it’s — “so”"])
+def test_gbk_with_marks_but_no_chinese(text):
+    assert decode(text.encode("gbk"), "f") == text
+
+
+@pytest.mark.parametrize("text", ["fast—and safe", "pages 1–3", "a · b", "¡Hola!", "£5", "©Acme"])
+def test_marks_in_windows_1252_are_not_taken_for_gbk(text):
+    assert decode(text.encode("cp1252"), "f") == text
+
+
 def test_damaged_utf8_names_the_line():
     with pytest.raises(InputError, match="f, line 2"):
         decode("我要退款谢谢\n".encode() + b"\xff", "f")

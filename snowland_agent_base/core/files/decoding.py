@@ -105,7 +105,13 @@ def _legacy_encoding(data: bytes) -> str:
     if len(re.findall("[^\x00-\x7f]", as_utf8)) - damaged > 2 * damaged:
         return "utf-8"  # Mostly sound, so name the damaged line instead of garbling the rest.
     wide = re.sub("[\x00-\x7f]", "", sample.decode("gb18030", "replace"))
-    everyday = len(wide.encode("gb2312", "ignore")) // 2
+    everyday = sum(map(_is_everyday, wide))
     # Traditional characters are not in GB2312, but come in runs, as accented letters do not.
     in_runs = sum(map(len, re.findall(rb"[\x80-\xff]{4,}", sample))) // 2
     return "gb18030" if everyday > 0.6 * len(wide) or in_runs > 0.4 * len(wide) else "cp1252"
+
+
+def _is_everyday(character: str) -> bool:
+    """In GB2312, or in GBK's two rows of marks: the former's codec lacks the dashes and the middle dot."""
+    row = character.encode("gbk", "ignore")[:1]
+    return row in (b"\xa1", b"\xa8") or bool(character.encode("gb2312", "ignore"))
