@@ -44,6 +44,11 @@ _CHANGE = re.compile(
     r"\b(?:actually|now|new|no longer|any ?more|instead|moved|relocated|changed?|switched|updated?)\b"
     r"|改|搬|换|新|现在|不再|其实|已经不|跳槽"
 )
+# The second word of "phone number" and the first of "home address" add nothing to the topic.
+_REDUNDANT = re.compile(
+    r"(?:(?<=phone)|(?<=mobile)) numbers?\b|(?<=mail) address(?:es)?\b|\b(?:home|street|postal) (?=address)"
+    r"|(?<=电话|手机)号码?|(?<=邮箱|邮件)地址|家庭?(?=[住地]址)"
+)
 _CHINESE = re.compile(f"[{HAN}]")
 
 # States nothing; tells of a change; takes back what was just said; ends by asking something.
@@ -136,6 +141,11 @@ def gist(text: str) -> Gist:
         elif STOP_CHARACTERS.isdisjoint(term):
             words.add(term)
     return Gist(frozenset(words), frozenset(characters - explained))
+
+
+def subject(text: str) -> Gist:
+    """A gist in which a thing's long name equals its short one, and an email address is no address."""
+    return gist(_REDUNDANT.sub("", normalize(" ".join(sides(text)))))
 
 
 def same_message(text: str) -> str:

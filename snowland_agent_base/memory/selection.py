@@ -18,6 +18,7 @@ from .cues import (
     names_one_thing,
     same_message,
     statements,
+    subject,
 )
 from .entries import Entry, sides
 from .index import UserIndex
@@ -41,7 +42,7 @@ class Selection:
     def __init__(self, index: UserIndex, query: str, vector: Scores | None) -> None:
         import numpy as np
 
-        self._index, self._query = index, gist(query)
+        self._index, self._text, self._query = index, query, gist(query)
         self._flags = np.frombuffer(index.flags, dtype=np.uint8)
         self._floor = similarity_floor(index.fingerprint or "", query)
         self._closeness: Scores | None = None
@@ -69,8 +70,8 @@ class Selection:
 
     def described(self) -> list[Entry]:
         """All that the query describes, with the exchanges that repeat them: what `forget` should erase."""
-        entries = self._index.entries
-        shares = [self._query.share_in(gist(entry.text)) for entry in entries]
+        entries, wanted = self._index.entries, subject(self._text)
+        shares = [wanted.share_in(subject(entry.text)) for entry in entries]
         top = max(shares, default=0)
         found = {at for at, share in enumerate(shares) if share > 0.5 and share >= 0.75 * top}
         if not found and self._closeness is not None and self._closeness.max() >= SAME_SUBJECT:

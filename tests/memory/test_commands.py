@@ -33,7 +33,9 @@ def test_list_export_and_forget(folder, tmp_path):
     exported = json.loads((tmp_path / "ann.json").read_text("utf-8"))
     assert exported == json.loads(snowland_memory("export", folder, "--user", "ann"))
     assert "erased" not in snowland_memory("forget", folder, "--user", "ann", typed="n\n")
-    assert "erased: 1" in snowland_memory("forget", folder, "-u", "ann", "--id", exported["memories"][0]["id"])
+    assert "erased: 1" in snowland_memory(
+        "forget", folder, "-u", "ann", "--id", exported["memories"][0]["id"]
+    )
     assert "erased: 1" in snowland_memory("forget", folder, "--anonymous", "--yes")
     assert json.loads(snowland_memory("list", folder, "--json")) == [{"user_id": "ann", "memories": 1}]
 

@@ -92,7 +92,10 @@ def test_notes_are_bounded_and_cannot_leave_their_block(build):
 
 
 def test_fallbacks_and_canned_replies_are_not_stored(make_agent, ask):
-    agent = make_agent([RuntimeError("down")], memory=VectorMemory())
+    def down(messages):
+        raise RuntimeError("down")
+
+    agent = make_agent(down, memory=VectorMemory())
     agent.add_rule(Rule("hello", lambda text, context: text == "hello", AgentAction(final_answer="Hi!")))
     assert [ask(agent, text)["route"] for text in ("hello", "I live in Paris")] == ["rule", "fallback"]
     assert agent.memory.list() == []
@@ -176,18 +179,39 @@ def test_what_is_forgotten_does_not_come_back(make_agent, ask):
     assert memory.list("ann")[2]["text"] == "The user's address is 12 Elm Street"
     ask(agent, "Where will the parcel go?", user_id="ann")
     ask(agent, "Forget 12 Elm Street", user_id="ann")
-    assert [entry["text"] for entry in memory.list("ann")] == ["My order number is 7", "I am allergic to peanuts"]
+    assert [entry["text"] for entry in memory.list("ann")] == [
+        "My order number is 7",
+        "I am allergic to peanuts",
+    ]
     ask(agent, "Forget me", user_id="ann")
     assert memory.users() == {"bob": 1}
 
 
 @pytest.mark.parametrize(
     ("fact", "erased"),
-    [("我的地址", "我住在建国路1号"), ("花生过敏", "我对花生过敏"), ("phone number", "My mobile is 555-0100"), ("likes rum", None)],
+    [
+        ("我的地址", "我住在建国路1号"),
+        ("花生过敏", "我对花生过敏"),
+        ("phone number", "My mobile is 555-0100"),
+        ("likes rum", None),
+        ("home address", "我住在建国路1号"),
+        ("email address", "Write to my email, a@example.com"),
+        ("手机号码", "My mobile is 555-0100"),
+    ],
 )
 def test_forget_erases_only_what_is_described(build, fact, erased):
     memory = VectorMemory()
-    held = {"我住在建国路1号", "我对花生过敏", "我对芒果过敏", "My mobile is 555-0100", "Order number 7", "I like tea"}
+    held = {
+        "我住在建国路1号",
+        "我对花生过敏",
+        "我对芒果过敏",
+        "My mobile is 555-0100",
+        "Order number 7",
+        "I like tea",
+    }
+    held.add("Write to my email, a@example.com")
     memory.add(sorted(held))
-    build(BaseAgent, [tool_call("forget", fact=fact), "Done."], memory=memory, tools=memory_tools(memory)).run("x")
+    build(
+        BaseAgent, [tool_call("forget", fact=fact), "Done."], memory=memory, tools=memory_tools(memory)
+    ).run("x")
     assert {entry["text"] for entry in memory.list()} == held - {erased}
