@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "agent": "BaseAgent",
     "graph": "GraphAgent",
+    "flow": "Flow",
     "runtime.stream": "Stream",
     "messages": "Message assistant_message system_message tool_message user_message",
     "core.run": "Run current_run",
@@ -18,12 +19,16 @@ _EXPORTS = {
     "core.errors": "ApprovalError ConfigurationError FormatVersionError InputError LedgerError "
     "MissingExtraError OutcomeUnknownError SnowlandError ThreadAccessError ThreadBusyError",
     "perception": "PerceptionLayer",
-    "decision": "AgentAction DecisionLayer Rule",
+    "decision": "AgentAction DecisionLayer Rule Scenario",
     "execution": "ExpressionError Tool ToolContext ToolExecutor calculator evaluate_expression tool",
+    "execution.http": "http_tool",
+    "execution.mcp": "mcp_tools",
+    "otel": "instrument",
     "memory": "KnowledgeBase VectorMemory memory_tools",
     "skills": "Skill SkillError SkillRegistry parse_skill_file skill",
     "llm": "DashScopeEmbeddings build_embedding build_llm",
     "ledger": "Ledger",
+    "panels": "PanelError PanelNotFoundError Panels",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_MODULES)

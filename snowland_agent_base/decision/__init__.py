@@ -1,7 +1,20 @@
 """The decision layer: rules first, then the model."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from .action import AgentAction
 from .layer import Decider, DecisionLayer
 from .rules import Rule
 
-__all__ = ["AgentAction", "Decider", "DecisionLayer", "Rule"]
+if TYPE_CHECKING:
+    from .scenarios import Scenario
+
+__all__ = ["AgentAction", "Decider", "DecisionLayer", "Rule", "Scenario"]
+_ON_FIRST_USE = {"Scenario": "scenarios"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_ON_FIRST_USE[name]}", __name__), name)

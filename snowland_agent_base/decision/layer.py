@@ -1,6 +1,6 @@
 """The cascade: rules, FAQ, answer cache, scenarios, triage, the main model, the fallback."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from langchain_core.exceptions import ContextOverflowError, IncompleteStreamError, ModelError
@@ -65,10 +65,13 @@ class DecisionLayer:
         for rule in rules or ():
             self.add_rule(rule)
 
-    def add_rule(self, rule: Shortcut) -> None:
-        if not isinstance(rule, Shortcut):
+    def add_rule(self, rule: Shortcut | Sequence[Shortcut]) -> None:
+        """Add a rule of any kind, or a list of them such as `Scenario.load` gives."""
+        added = list(rule) if isinstance(rule, list | tuple) else [rule]
+        rules = [each for each in added if isinstance(each, Shortcut)]
+        if len(rules) < len(added):
             raise ConfigurationError(f"Expected a Rule, Scenario, Triage or AnswerCache; got {rule!r}.")
-        self.rules = sorted([*self.rules, rule], key=lambda known: CASCADE.index(known._route))
+        self.rules = sorted([*self.rules, *rules], key=lambda known: CASCADE.index(known._route))
 
     async def decide(self, run: Run, briefing: Briefing) -> list[AgentAction]:
         turn = run._turn

@@ -1,6 +1,7 @@
 """Rules decide without the main model."""
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -37,6 +38,31 @@ class Shortcut:
 
     async def _learn(self, run: Run, answer: str) -> None:
         """Hear how a turn was answered, whoever decided it."""
+
+
+def pass_over(run: Run, why: str) -> AgentAction | None:
+    """Pass, and leave the reason for `snowland explain`."""
+    run._scratch["passed"] = why
+    return None
+
+
+def is_seconds(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value <= math.inf
+
+
+def remember_question(run: Run, question: dict[str, Any]) -> None:
+    """Note that this turn leaves a scenario's question open for the next message."""
+    run._thread.notes["question"] = {**question, "at": len(run._thread.messages), "after": run.input[:200]}
+
+
+def open_question(run: Run) -> dict[str, Any] | None:
+    """The question that the last turn left open. Once anything else is said, a bare "A1001" may be the
+    answer to that instead, so the question lapses."""
+    question: dict[str, Any] | None = run._thread.notes.get("question")
+    if question is None:
+        return None
+    since = run._thread.messages[question["at"] :]
+    return question if len(since) == 2 and since[0]["content"][:200] == question["after"] else None
 
 
 class Rule(Shortcut):

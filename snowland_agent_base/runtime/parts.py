@@ -1,7 +1,7 @@
 """An agent's configuration: its layers, tools, skills, rules, middleware and listeners."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ..core.cache import Cache
@@ -61,6 +61,8 @@ class AgentParts:
         self.executor: Any = ToolExecutor() if executor is None else executor
         self.memory = (_default_memory(embedding) if memory is None else memory) if use_memory else None
         self.knowledge_base: Any = None
+        self.panels: Any = None  # Set by `Panels.attach`.
+        self._closers: list[Callable[[], object]] = []  # Of what is attached, such as a journal.
         gated = [approval_tools] if isinstance(approval_tools, str) else approval_tools or ()
         self.approval_tools = {
             getattr(tool, "name", None) or getattr(tool, "__name__", tool) for tool in gated
@@ -119,8 +121,8 @@ class AgentParts:
         self._toolbox.register(made)
         return made
 
-    def add_rule(self, rule: Shortcut) -> None:
-        """Add a `Rule`, `Scenario`, `AnswerCache` or `Triage`."""
+    def add_rule(self, rule: Shortcut | Sequence[Shortcut]) -> None:
+        """Add a `Rule`, `Scenario`, `AnswerCache` or `Triage`, or a list of them."""
         if not hasattr(self.decision, "add_rule"):
             raise ConfigurationError(f"{type(self.decision).__name__} has no add_rule, so it takes no rules.")
         self.decision.add_rule(rule)

@@ -1,0 +1,45 @@
+"""Telling the answer to a scenario's question from a change of subject."""
+
+import re
+
+from ...core.text import HAN, normalize
+from ...perception.keywords import built_in_intent
+
+MAX_FREE_TEXT = 2_000
+_WORD = re.compile(f"[{HAN}]|[^\\W_{HAN}]+")
+_FILLERS = frozenset(
+    """
+    a about ah am an and believe be code course d for found from go got here hi hello hmm i id in is it its
+    just let ll look m make me mine my no number of oh ok okay on one order please pls reference right s
+    say see should so sorry sure thank thanks that the think this to try um was well would yeah yep yes you
+    actually mean meant dollar dollars usd yuan rmb euro euros pound pounds
+    我 的 是 就 这 那 个 号 码 单 订 编 为 在 好 嗯 哦 噢 啊 呀 吧 呢 哈 啦 了 请 谢 您 你 麻 烦 应 该 对 找 到 元 块 钱 给 一 下
+    """.split()  # noqa: SIM905
+) - {"no"}
+_WITHDRAWN = re.compile(
+    r"\b(?:never ?mind|forget (?:it|that|about)|no thanks?|not now|(?:don'?t|do not) (?:know|want|bother)|"
+    r"not sure|no idea|changed my mind|cancel (?:that|it|this)|actually|instead|by the way|"
+    r"(?:talk|speak) to)\b|^(?:no|nope|cancel|stop|wait|help|thanks|thank you|不|不要|取消|等等|谢谢)\W*$"
+    r"|算了|不用了|不要了|不知道|不记得|先不|不退了|转人工|人工客服|对了|顺便"
+)
+_REQUEST = re.compile(
+    r"(?:please|can you|could you|i(?: want| need|'d like| would like)|tell me|show me)\b|帮我|请|我[要想]"
+)
+
+
+def words_of(text: str) -> set[str]:
+    return set(_WORD.findall(normalize(text)))
+
+
+def adds_nothing(rest: str, expected: set[str]) -> bool:
+    """Whether what stands around a value only presents it, as in "sure, the order number is ..."."""
+    rest = re.sub(r"\bno\.", " ", rest, flags=re.I)
+    return not words_of(rest) - _FILLERS - expected and not _WITHDRAWN.search(normalize(rest))
+
+
+def is_free_answer(text: str) -> bool:
+    """Whether a message can be taken whole as a slot's value: it asks nothing and withdraws nothing."""
+    folded = normalize(text)
+    if len(text) > MAX_FREE_TEXT or _WITHDRAWN.search(folded) or _REQUEST.match(folded):
+        return False
+    return "?" not in folded and built_in_intent(folded)[0] not in ("question", "greeting", "farewell")

@@ -1,0 +1,68 @@
+"""Which messages start a scenario."""
+
+import re
+from typing import Any
+
+from ...core.text import normalize, phrase_pattern
+from ...perception.patterns import _matches
+from .definition import Place
+
+# Ends where the trigger starts. "Not" alone is left out: "it has not shipped" still asks about shipping.
+_DECLINED = re.compile(
+    r"(?:\b(?:don'?t|do not|never|no longer|no need|rather not|not (?:asking|looking|going)|instead of|"
+    r"without|stop)\b(?! (?:know|see|understand|remember|find|got|get|received?)\b)(?: [\w']+){0,4} "
+    r"|\b(?:no|not an?) "
+    r"|(?:(?<!要)不要|(?<!想)不想|(?<!用)不用|不需要?|不必|无需|(?<!是)不是要?|(?<![特分区级类识性告个差])别)"
+    r"[^,.;!?。 ]{0,4}|(?<![能可])不)$"
+)
+_LOOK_BACK = 60
+
+
+class Trigger:
+    """Any one of the intents, keywords and regexes is enough."""
+
+    def __init__(self, intent: Any, keywords: Any, regex: Any, exclude: Any, place: Place) -> None:
+        self.intents = (place / "intent").texts(intent)
+        self.keywords = _phrases(keywords, place / "keywords")
+        self._excluded = _phrases(exclude, place / "exclude")
+        self.regexes = []
+        for at, given in (place / "regex").items(regex):
+            made = at.regex(given if isinstance(given, re.Pattern) else at.text(given))
+            self.regexes.append(
+                re.compile(made.pattern, made.flags | re.I) if isinstance(given, str) else made
+            )
+
+    def __bool__(self) -> bool:
+        return bool(self.intents or self.keywords or self.regexes)
+
+    def excluded(self, folded: str) -> str | None:
+        return next((word for word, found in self._excluded.items() if found.search(folded)), None)
+
+    def match(self, text: str, folded: str, intent: str) -> tuple[bool, str]:
+        """Whether the message starts the scenario, and why. `text` is narrowed; `folded`, normalised."""
+        reason = f"intent {intent}" if intent in self.intents else None
+        for word, pattern in self.keywords.items():
+            for found in pattern.finditer(folded) if word in folded else ():
+                if _DECLINED.search(folded[max(found.start() - _LOOK_BACK, 0) : found.start()]):
+                    return False, f"the keyword {word!r} is negated"
+                reason = reason or f"keyword {word!r}"
+        for regex in self.regexes:
+            if match := next(_matches(regex, text), None):
+                before = text[max(match.start() - _LOOK_BACK, 0) : match.start()]
+                if _DECLINED.search(normalize(f"{before}|")[:-1]):
+                    return False, "the regex is negated"
+                reason = reason or f"regex, on {match[0][:60]!r}"
+        if reason and (word := self.excluded(folded)):
+            return False, f"{reason}, but {word!r} is excluded"
+        return bool(reason), reason or "no trigger matches"
+
+
+def _phrases(given: Any, place: Place) -> dict[str, re.Pattern[str]]:
+    """A list, or one text with commas. YAML does not split a list at a Chinese comma, so this does."""
+    if isinstance(given, str):
+        words = re.split("[,，、]", place.text(given))
+    else:
+        words = [
+            w for text in place.texts(given) for w in (re.split("[，、]", text) if place.file else [text])
+        ]
+    return {normalize(word): phrase_pattern(word) for word in words if word.strip()}
