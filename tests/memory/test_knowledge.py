@@ -1,3 +1,4 @@
+import csv
 import json
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -98,6 +99,24 @@ def test_faq_files(tmp_path, name, content, encoding):
     assert kb.answer("version") is None
 
 
+@pytest.mark.parametrize("form", [",", ";", "\t", "xlsx"])
+def test_each_row_of_another_table_is_a_document(tmp_path, form):
+    rows = [["Prices"], [], ["title", "价格", "grade"], ["Lamp, tall", "12.50", "A"], ["台灯", "8", ""]]
+    file = tmp_path / ("prices.xlsx" if form == "xlsx" else "prices.csv")
+    if form == "xlsx":
+        book = Workbook()
+        for row in rows:
+            book.active.append(row)
+        book.save(file)
+    else:
+        with file.open("w", encoding="gbk", newline="") as stream:
+            csv.writer(stream, delimiter=form).writerows(rows)
+    kb = KnowledgeBase()
+    assert len(kb.load(file)) == 2
+    assert [hit["text"] for hit in kb.search("lamps")] == ["title: Lamp, tall\n价格: 12.50\ngrade: A"]
+    assert kb.search("台灯多少钱")[0]["text"] == "title: 台灯\n价格: 8"
+
+
 def test_reloading_a_folder_follows_its_edits_and_embeds_only_those(tmp_path):
     folder, embedding = tmp_path / "docs", HashedWords()
     (folder / "sub").mkdir(parents=True)
@@ -132,6 +151,8 @@ def test_reloading_a_folder_follows_its_edits_and_embeds_only_those(tmp_path):
         ("a.csv", "question,answer\nOne?,1\nTwo?,\n", "a.csv, line 3: The answer is empty"),
         ("a.csv", "question,answer\nOne?,1\none,2\n", "line 3: .* another answer"),
         ("a.csv", "sku,price\n1,2\n", "header"),
+        ("a.csv", "Asked,Answer,Team\nOne?,1,crm\n", "'question' and 'answer'.*found 'Asked', 'Answer'"),
+        ("a.csv", "question,answer\n", "empty"),
         ("a.yaml", "- question: One?\n  answer: 1\n- just text\n", "a.yaml, line 3"),
         ("a.md", " \n", "empty"),
         ("a.pdf", "%PDF", "LangChain loader"),

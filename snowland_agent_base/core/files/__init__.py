@@ -2,6 +2,18 @@
 
 from .decoding import decode, read_bytes, read_text
 from .documents import YamlList, YamlMapping, load_yaml
-from .tables import Row, read_table
+from .records import read_records
+from .tables import NoHeaderError, Row, read_table
 
-__all__ = ["Row", "YamlList", "YamlMapping", "decode", "load_yaml", "read_bytes", "read_table", "read_text"]
+__all__ = [
+    "NoHeaderError",
+    "Row",
+    "YamlList",
+    "YamlMapping",
+    "decode",
+    "load_yaml",
+    "read_bytes",
+    "read_records",
+    "read_table",
+    "read_text",
+]

@@ -16,6 +16,10 @@ MAX_TITLE_ROWS = 50
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 
 
+class NoHeaderError(InputError):
+    """No row names the columns that were asked for."""
+
+
 class Row(dict[str, Any]):
     """One record by field. `line` is where it starts; `where` names file and line, for messages.
 
@@ -93,7 +97,7 @@ class _Table:
 
     def no_header(self) -> InputError:
         wanted = self.wanted(self.required or self.columns)
-        return InputError(f"{self.name}, line 1: expected a header row with the columns {wanted}.")
+        return NoHeaderError(f"{self.name}, line 1: expected a header row with the columns {wanted}.")
 
     def from_delimited(self, text: str) -> list[Row]:
         headers = {

@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError
-from ...core.files import YamlList, YamlMapping, load_yaml, read_table, read_text
+from ...core.files import NoHeaderError, YamlList, YamlMapping, load_yaml, read_records, read_table, read_text
 from ...core.run import log
-from ...core.text import normalize
+from ...core.text import excerpt, normalize
 from .items import Item, faq, item_from
 
 MAX_FILES = 10_000
 _TEXT = (".md", ".markdown", ".txt", ".text", ".rst")
-_TABLES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json")
+_GRIDS = (".csv", ".tsv", ".xlsx")
+_TABLES = (*_GRIDS, ".jsonl", ".ndjson", ".json")
 _YAML = (".yaml", ".yml")
 _FIELDS = {
     "question": ("questions", "q", "faq", "query", "问题", "标准问题", "标准问", "常见问题", "提问", "问"),
@@ -62,6 +63,8 @@ def _read_file(path: Path, source: str) -> list[Item]:
     if suffix in _TEXT or not suffix or not path.exists():
         text = read_text(path)
         records = [(str(path), {"text": text})] if text.strip() else []
+    elif suffix in _GRIDS:
+        records = _grid_records(path)
     elif suffix in (*_TABLES, ".xls"):
         records = [(row.where, row) for row in read_table(path, _FIELDS, required=())]
     elif suffix in _YAML:
@@ -82,6 +85,32 @@ def _read_file(path: Path, source: str) -> list[Item]:
     if not items:
         raise InputError(f"{path} is empty: it holds no questions and no text.")
     return list(items.values())
+
+
+def _grid_records(path: Path) -> list[Record]:
+    """FAQ pairs or texts, by their headers. Of any other table, each row is a document."""
+    try:
+        rows = read_table(path, _FIELDS, required=())
+    except NoHeaderError:
+        rows = []
+    if any(row["text"] or (row["answer"] and (row["question"] or row["title"])) for row in rows):
+        return [(row.where, row) for row in rows]
+    records = read_records(path)
+    headers = dict.fromkeys(header for _, cells in records for header, _ in cells if header)
+    # Two columns, or one half of a pair, are far more likely an FAQ with other headers or none.
+    half_a_pair = any(_FIELD_OF.get(normalize(header)) in ("question", "answer") for header in headers)
+    if records and (len(headers) < 3 or half_a_pair):
+        raise InputError(
+            f"{path}: expected filled columns under the headers 'question' and 'answer' (问题, 答案), "
+            f"or 'text'; found {excerpt(', '.join(map(repr, headers)), 200)}."
+        )
+    return [
+        (
+            where,
+            {"text": "\n".join(f"{header}: {cell}" if header else cell for header, cell in cells if cell)},
+        )
+        for where, cells in records
+    ]
 
 
 def _items(fields: Mapping[str, Any], file: str) -> list[Item]:
