@@ -19,7 +19,7 @@ memory.add("I moved to Berlin", user_id="ann")
 memory.add("I live in Oslo", user_id="bob")
 memory.add("I live in Rome", user_id="cat")
 seen.append(memory.search("where do I live?", user_id="ann"))
-for refused in (lambda: memory.search("live", user_id="stranger"), lambda: memory.forget("ann"), memory.clear):
+for refused in (lambda: memory.search("live", user_id="dan"), lambda: memory.forget("ann"), memory.clear):
     try:
         refused()
     except MemoryStoreError as error:
