@@ -65,7 +65,9 @@ def check(question: dict[str, Any], server: ModelServer, llm: Any, counts: Count
     else:
         yield f"refused on the wire: {server.refused.pop()}"
     for name, accepted in (pair for answer in question["ground_truth"] for pair in answer.items()):
-        for arguments in right_calls(accepted, tools[name].parameters.get("required", []) if name in tools else []):
+        for arguments in right_calls(
+            accepted, tools[name].parameters.get("required", []) if name in tools else []
+        ):
             server.script(Reply(calls=[(wire_name(name), arguments)]))
             observation = agent.run("Go ahead")["steps"][0]["observation"]
             counts["right calls"] += 1

@@ -83,14 +83,18 @@ class BaseAgent(AgentParts):
 
     def add_subgraph(self, name: str, agent_or_compiled_graph: Any, description: str | None = None) -> Tool:
         """Offer another agent, a flow or a compiled LangGraph graph as a tool with one parameter, `input`."""
-        target = getattr(agent_or_compiled_graph, "_snowland_agent", agent_or_compiled_graph)
+        return self.register_tool(SubAgent(name, self._as_agent(name, agent_or_compiled_graph), description))
+
+    @staticmethod
+    def _as_agent(name: str, given: Any) -> "BaseAgent":
+        target = getattr(given, "_snowland_agent", given)
         if not isinstance(target, BaseAgent):
             from .runtime.subgraph import GraphDriver
 
             driver = GraphDriver(target, name)
             target = BaseAgent(None, decision=driver, tools=driver.tools, use_perception=False, name=name)
             target.approval_tools.add(driver.ask.name)
-        return self.register_tool(SubAgent(name, target, description))
+        return target
 
     def unknown_effects(self, thread_id: str | None = None) -> list[dict[str, Any]]:
         """Writes that may or may not have happened. Each blocks identical calls until it is settled."""
@@ -116,7 +120,10 @@ class BaseAgent(AgentParts):
         """Finish writing memories, and close the connections that the agent opened."""
         if self._recall is not None:
             self._recall.close()
+        self._toolbox.release(self)
         self._threads.close()
+        for close in self._closers:
+            close()
 
     def __enter__(self) -> Self:
         return self

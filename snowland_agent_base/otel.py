@@ -28,7 +28,7 @@ A = TypeVar("A", bound=AgentParts)
 MAX_CONTENT_CHARACTERS = 20_000
 
 _ROLES = {"human": "user"}
-_ERROR_CLASS = re.compile(r"[A-Z]\w*(?=: |$)")
+_ERROR_CLASS = re.compile(r"[A-Za-z]*(Error|Exception|Timeout)(?=: |$)")
 
 
 def instrument(agent: A, tracer_provider: "TracerProvider | None" = None, *, content: bool = False) -> A:
@@ -43,7 +43,7 @@ def instrument(agent: A, tracer_provider: "TracerProvider | None" = None, *, con
 
 
 class _Tracer:
-    """What `Run._traced` calls. A span is current while its work runs, so spans made there are its children."""
+    """What `Run._traced` calls. A span is current during its work, so spans made there are its children."""
 
     def __init__(self, provider: "TracerProvider | None", content: bool) -> None:
         self._api = require("opentelemetry.trace", "otel")
@@ -57,12 +57,15 @@ class _Tracer:
             await work
             _set(span, {"snowland.route": turn["route"], "snowland.paused": turn["next"] == "paused" or None})
             if run.parent is None:  # Sub-agents count into the same totals.
-                spent = {key: n - before[key] for key, n in run.usage.items() if n and before.get(key) is not None}
+                spent = {
+                    key: n - before[key] for key, n in run.usage.items() if n and before.get(key) is not None
+                }
                 _set(span, _usage(spent))
             if self._content:  # Only now, because input middleware may have masked the message.
                 span.set_attribute("gen_ai.input.messages", to_json([_said("user", run.input)]))
                 if turn["answer"] is not None:
-                    span.set_attribute("gen_ai.output.messages", to_json([_said("assistant", turn["answer"])]))
+                    said = _said("assistant", turn["answer"]) | {"finish_reason": "stop"}
+                    span.set_attribute("gen_ai.output.messages", to_json([said]))
             stream = run._root._stream
             if not turn["success"] and stream is not None and stream._abort.done:
                 span.set_attribute("snowland.aborted", True)
@@ -78,7 +81,9 @@ class _Tracer:
             if hasattr(reply, "response_metadata"):
                 _set(span, _response(reply))
             if self._content:
-                span.set_attribute("gen_ai.output.messages", to_json([_message(reply)]))
+                reason = finish_reason(reply) if hasattr(reply, "response_metadata") else None
+                said = _message(reply) | {"finish_reason": reason or "stop"}
+                span.set_attribute("gen_ai.output.messages", to_json([said]))
             return reply
 
     async def tool(self, run: Run, work: Awaitable[Observation], call: Call, tool: Tool) -> Observation:
@@ -184,7 +189,9 @@ def _message(message: Any) -> dict[str, Any]:
     if message.type == "tool":
         part = {"type": "tool_call_response", "id": message.tool_call_id, "response": _bounded(text)}
         return {"role": "tool", "parts": [part]}
-    said = _said("assistant" if hasattr(message, "tool_calls") else _ROLES.get(message.type, message.type), text)
+    said = _said(
+        "assistant" if hasattr(message, "tool_calls") else _ROLES.get(message.type, message.type), text
+    )
     for call in getattr(message, "tool_calls", ()):
         said["parts"].append(
             {"type": "tool_call", "id": call["id"], "name": call["name"], "arguments": plain(call["args"])}

@@ -27,7 +27,7 @@ def current_run() -> "Run | None":
 
 
 def _add_run_id(record: logging.LogRecord) -> bool:
-    run = active_run.get()
+    run = vars(record).pop("_run", None) or active_run.get()  # `_run`: for lines from before or after it.
     record.run_id = run.id if run else "-"
     if run:
         record.msg = f"[run {run.id}] {record.msg}"
@@ -121,9 +121,9 @@ class Run:
             try:
                 outcome = listener(event)
                 if outcome is not None and inspect.isawaitable(outcome):
-                    waiting.start(_logged(outcome))
+                    waiting.start(_logged(outcome, self))
             except Exception as error:
-                log.warning("A listener failed: %s", describe(error))
+                log.warning("A listener failed: %s", describe(error), extra={"_run": self})
 
     def cite(self, source: Any) -> None:
         """Add a source to the result's `citations`, once."""
@@ -160,8 +160,8 @@ class Run:
         self.emit("error", layer=layer, error=text)
 
 
-async def _logged(outcome: Awaitable[object]) -> None:
+async def _logged(outcome: Awaitable[object], run: Run) -> None:
     try:
         await outcome
     except Exception as error:
-        log.warning("A listener failed: %s", describe(error))
+        log.warning("A listener failed: %s", describe(error), extra={"_run": run})

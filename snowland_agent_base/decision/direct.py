@@ -7,16 +7,21 @@ rate limiter in play, it comes down to `_generate`, the one method that every ch
 import inspect
 from contextvars import copy_context
 from functools import cache
+from operator import attrgetter, is_
 from typing import Any
 
 from langchain_core.callbacks import CallbackManager
-from langchain_core.globals import get_llm_cache
+from langchain_core.globals import get_debug, get_llm_cache
 from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import var_child_runnable_config
 
 _WAY_IN = ("invoke", "ainvoke", "generate", "agenerate", "generate_prompt", "agenerate_prompt")
-_INVOKE = BaseChatModel.invoke
-_SETTINGS = ("callbacks", "verbose", "cache", "rate_limiter", "streaming", "invoke", "ainvoke")
+_ways_in = attrgetter(*_WAY_IN)
+# Some monitoring agents watch by wrapping these methods, before or after this module is imported.
+_UNWRAPPED = [None if hasattr(method, "__wrapped__") else method for method in _ways_in(BaseChatModel)]
+_SETTINGS = ("callbacks", "verbose", "rate_limiter", "streaming", "invoke", "ainvoke")
 
 
 def _overrides(kind: Any, *names: str) -> bool:
@@ -47,14 +52,22 @@ def _takes_usual_arguments(method: Any) -> bool:
     return manager is None or manager.default is None
 
 
+def is_cached(model: Any) -> bool:
+    """Whether LangChain would look in a cache, which it does for `invoke` and not for `stream`."""
+    own = getattr(model, "cache", None)
+    return get_llm_cache() is not None if own is None else own is not False
+
+
 def is_observed(scratch: dict[str, Any]) -> bool:
-    """Whether LangChain has a callback, a tracer or a cache in force. They are set through context
-    variables, so the answer holds for a run until one of those changes."""
+    """Whether LangChain has a callback or a tracer in force."""
+    callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
+    if getattr(callbacks, "handlers", callbacks) or get_debug():
+        return True
+    # The rest are set through context variables, so the answer holds for a run until one of those changes.
     values = list(map(id, copy_context().values()))
     known, observed = scratch.get("observed", (None, False))
     if known != values:
-        callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
-        observed = bool(CallbackManager.configure(callbacks).handlers) or get_llm_cache() is not None
+        observed = bool(CallbackManager.configure().handlers)
         scratch["observed"] = (values, observed)
     return bool(observed)
 
@@ -63,12 +76,23 @@ def can_skip_invoke(model: Any, options: dict[str, Any]) -> bool:
     kind = type(model)
     return (
         _is_ordinary(kind)
-        and kind.invoke is _INVOKE
+        and all(map(is_, _ways_in(kind), _UNWRAPPED))
+        and not is_cached(model)
         and not any(map(vars(model).get, _SETTINGS))
         and model.output_version != "v1"
         and "stream" not in options
         and "config" not in options
     )
+
+
+def with_tools(llm: Any, schemas: list[dict[str, Any]]) -> Any:
+    """`bind_tools` inside a model's wrappers. Called on a wrapper, it drops that wrapper's callbacks."""
+    if isinstance(llm, RunnableBindingBase):
+        return llm.model_copy(update={"bound": with_tools(llm.bound, schemas)})
+    if isinstance(llm, RunnableWithFallbacks):
+        first, *others = (with_tools(each, schemas) for each in llm.runnables)
+        return llm.model_copy(update={"runnable": first, "fallbacks": others})
+    return llm.bind_tools(schemas)
 
 
 def message_of(result: Any) -> Any:

@@ -51,12 +51,13 @@ class Binding:
         )
         self.native = self.native and getattr(bare, "native_tools", True) is not False
         try:
-            self.target = llm.bind_tools(schemas) if tools and self.native else llm
+            self.target = direct.with_tools(llm, schemas) if tools and self.native else llm
         except NotImplementedError:
             self.native = False
         bound = self.target
         if isinstance(bound, RunnableBinding) and not bound.config and not bound.config_factories:
             self.target, self.options = bound.bound, dict(bound.kwargs)  # The wrapper only costs time.
+        self.bare = bare
         tongyi = getattr(bare, "_llm_type", "") == "tongyi"
         self.style = ("tongyi" if tongyi else "native") if self.native else "json"
         self.name = str(
@@ -126,13 +127,16 @@ class ModelCaller:
         model, started = binding.target, time.perf_counter()
         run.usage["model_calls"] += 1
         try:
-            if answers and run._stream is not None and not run.agent._chains["answer"].methods:
+            streamed = answers and run._stream is not None and not run.agent._chains["answer"].methods
+            streamed = streamed and "muted" not in run._scratch  # A flow's agent that is not its last node.
+            if streamed and not direct.is_cached(binding.bare):
                 if style == "tongyi":  # Its cumulative chunks lose repeated text.
                     options = options | {"incremental_output": True}
                 gate = TokenGate(run, binding.native, hold=bool(request.tools))
-                reply = await _stream(run, model, messages, options, gate)
+                work = _stream(run, model, messages, options, gate)
             else:
-                reply = await _invoke(run, model, messages, options)
+                work = _invoke(run, model, messages, options)
+            reply = await run._traced("model", work, binding, messages)
         except ScriptError:
             raise
         except Exception as error:

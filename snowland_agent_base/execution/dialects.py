@@ -19,7 +19,14 @@ _TYPE_NAMES = {
     "null": "none nonetype",
 }
 _TYPES = {alias: kind for kind, aliases in _TYPE_NAMES.items() for alias in aliases.split()}
-_VALUE_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+_VALUE_TYPES = {
+    str: "string",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    list: "array",
+    dict: "object",
+}
 _SCHEMA_MAPS = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
 _SCHEMA_VALUES = (
     *("items", "prefixItems", "additionalItems", "contains", "additionalProperties", "propertyNames"),
@@ -53,7 +60,9 @@ def tidy(schema: Any, depth: int = 0) -> Any:
     _mend_type(tidied)
     if isinstance(tidied.get("enum"), list):
         _mend_enum(tidied)
-    if _JAVASCRIPT_PATTERN.search(str(tidied.get("pattern", ""))):  # Python cannot check it; a model can read it.
+    if _JAVASCRIPT_PATTERN.search(
+        str(tidied.get("pattern", ""))
+    ):  # Python cannot check it; a model can read it.
         tidied["description"] = f"{tidied.get('description', '')} Pattern: {tidied.pop('pattern')}".strip()
     return tidied
 
@@ -94,7 +103,9 @@ def _mend_required(schema: dict[str, Any]) -> None:
         del schema["required"]
     if not isinstance(properties, dict) or not isinstance(given, list):
         return
-    marked = [name for name, each in properties.items() if isinstance(each, dict) and each.get("required") is True]
+    marked = [
+        name for name, each in properties.items() if isinstance(each, dict) and each.get("required") is True
+    ]
     if names := list(dict.fromkeys(map(str, given + marked))):
         schema["required"] = names
         schema["properties"] = {**properties, **{name: {} for name in names if name not in properties}}

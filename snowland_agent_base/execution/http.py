@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.errors import ConfigurationError, OutcomeUnknownError, ToolError, describe
 from ..core.plain import plain, to_json
 from ..core.text import excerpt
-from .json_schema import tidy
+from .json_schema import check_shape, tidy
 from .secrets import Secrets, Values, checked_headers, revealed, url_login
 from .tools import WRITING, Effect, Tool, ToolContext, as_tool
 from .url_template import UrlTemplate
@@ -60,7 +60,7 @@ def http_tool(
     def request(*, _tool_context: ToolContext | None = None, **arguments: Any) -> Any:
         return endpoint.call(plain(arguments), _tool_context or ToolContext(), made.timeout)
 
-    request._snowland_release = endpoint.pool.close  # type: ignore[attr-defined]
+    request._snowland_release = lambda agent: endpoint.pool.close()  # type: ignore[attr-defined]
     made = as_tool(request, name, parameters=_with_names(parameters, endpoint.url), effect=effect, **options)
     return made
 
@@ -72,6 +72,7 @@ def _with_names(parameters: Any, url: UrlTemplate) -> Any:
         if missing := [name for name in url.names if name not in fields]:
             raise ConfigurationError(f"The URL has {{{missing[0]}}}, but `parameters` has no such field.")
         return parameters
+    check_shape(parameters or {})
     schema = tidy(parameters or {})
     listed = schema.get("properties", {})
     added = {name: {"type": "string"} for name in url.names if name not in listed}

@@ -8,9 +8,19 @@ from ..core.errors import ConfigurationError, InputError
 from ..core.plain import MAX_DEPTH, plain
 from .dialects import MAX_SCHEMA_DEPTH, tidy, types_of
 
-__all__ = ["ArgumentError", "SchemaParameters", "coerce", "tidy"]
+__all__ = ["ArgumentError", "SchemaParameters", "check_shape", "coerce", "tidy"]
 
 _BRANCHES = ("anyOf", "oneOf", "allOf")
+_STRUCTURE = {
+    "type",
+    "properties",
+    "additionalProperties",
+    "patternProperties",
+    "required",
+    "$ref",
+    *_BRANCHES,
+}
+_PROSE = {"title", "description", "$schema"}
 
 
 class ArgumentError(InputError):
@@ -19,18 +29,25 @@ class ArgumentError(InputError):
 
 def coerce(value: Any, schema: Any, root: dict[str, Any], depth: int = 0) -> Any:
     """Mend the slips that lose nothing: 77310 for a string, "12" for a number, a list sent as JSON text,
-    null or "" for a value that should have been left out."""
+    "bronze" for "Bronze", null or "" for a value that should have been left out."""
     options = _options(schema, root) if depth < MAX_DEPTH else []
     kinds = {kind for option in options for kind in types_of(option)}
     if "string" in kinds and not kinds & {"integer", "number"} and type(value) in (int, float):
         return str(value)
     if isinstance(value, str) and kinds and "string" not in kinds:
         value = _parsed(value)
+    if isinstance(value, str):
+        return _choice(value, options)
+    if isinstance(value, float) and value.is_integer() and "integer" in kinds and "number" not in kinds:
+        return int(value)
     if isinstance(value, dict):
-        listed = {name: each for option in options[::-1] for name, each in option.get("properties", {}).items()}
+        other = next((o["additionalProperties"] for o in options if "additionalProperties" in o), None)
+        listed = {
+            name: each for option in options[::-1] for name, each in option.get("properties", {}).items()
+        }
         required = {name for option in options for name in option.get("required", ())}
         return {
-            name: coerce(item, listed.get(name), root, depth + 1)
+            name: coerce(item, listed.get(name, other), root, depth + 1)
             for name, item in value.items()
             if name in required or not _is_blank(item, _options(listed.get(name), root))
         }
@@ -39,6 +56,13 @@ def coerce(value: Any, schema: Any, root: dict[str, Any], depth: int = 0) -> Any
             schemas = [*option.get("prefixItems", ()), *[option["items"]] * len(value)]
             return [coerce(item, each, root, depth + 1) for item, each in zip(value, schemas, strict=False)]
     return value
+
+
+def _choice(text: str, options: list[dict[str, Any]]) -> str:
+    """The one listed choice that differs from a text only in case, or else the text."""
+    choices = {each for option in options for each in option.get("enum", ()) if isinstance(each, str)}
+    alike = [each for each in choices if each.casefold() == text.casefold()]
+    return alike[0] if len(alike) == 1 else text
 
 
 def _parsed(text: str) -> Any:
@@ -75,11 +99,28 @@ def _options(schema: Any, root: dict[str, Any], seen: tuple[str, ...] = ()) -> l
     return found + [option for branch in branches for option in _options(branch, root, seen)]
 
 
+def _floats(value: Any) -> list[float]:
+    if isinstance(value, dict | list):
+        return [
+            each for item in (value.values() if isinstance(value, dict) else value) for each in _floats(item)
+        ]
+    return [value] if isinstance(value, float) else []
+
+
 def _is_finite(value: Any) -> bool:
     """NaN passes every `minimum` and `maximum`."""
-    if isinstance(value, dict | list):
-        return all(map(_is_finite, value.values() if isinstance(value, dict) else value))
-    return not isinstance(value, float) or math.isfinite(value)
+    return all(map(math.isfinite, _floats(value)))
+
+
+def check_shape(schema: dict[str, Any]) -> None:
+    """JSON Schema ignores keys that it does not know, so these slips would let any arguments through."""
+    for key in ("function", "parameters", "input_schema", "inputSchema"):
+        if isinstance(schema.get(key), dict) and "properties" not in schema:
+            raise ConfigurationError(f"`parameters` is the schema alone; pass what is under {key!r}.")
+    if schema.keys() - _PROSE and not schema.keys() & _STRUCTURE:
+        raise ConfigurationError(
+            'A tool\'s schema looks like {"type": "object", "properties": {NAME: SCHEMA}}.'
+        )
 
 
 class SchemaParameters:
@@ -89,6 +130,7 @@ class SchemaParameters:
         from jsonschema import Draft202012Validator, SchemaError
         from referencing import Registry
 
+        check_shape(schema)
         self.schema: dict[str, Any] = {"type": "object", "properties": {}, **_as_json(tidy(schema))}
         try:
             Draft202012Validator.check_schema(self.schema)
@@ -109,15 +151,20 @@ class SchemaParameters:
         try:
             if not _is_finite(arguments):
                 raise ArgumentError("numbers must be finite")
-            if self._validator.is_valid(arguments):
+            valid = self._validator.is_valid(arguments)
+            if valid and not any(map(float.is_integer, _floats(arguments))):
                 return dict(arguments)
             mended: dict[str, Any] = coerce(arguments, self.schema, self.schema)
+            if valid:  # To JSON Schema 5.0 is an integer, but not to `range` or in a URL.
+                return mended if mended == arguments else dict(arguments)
             problems = [
                 f"{'.'.join(map(str, error.absolute_path)) or 'arguments'}: {error.message[:300]}"
                 for error in self._validator.iter_errors(mended)
             ]
         except Unresolvable as error:
-            raise ArgumentError(f"the tool's schema has a reference that leads nowhere: {error.ref}") from None
+            raise ArgumentError(
+                f"the tool's schema has a reference that leads nowhere: {error.ref}"
+            ) from None
         except RecursionError:
             raise ArgumentError("they, or the tool's schema, are nested too deeply") from None
         if problems:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from ..core import waiting
 from ..core.errors import ConfigurationError, ToolError, require
-from ..core.run import log
+from ..core.run import current_run, log
 from ..core.workers import background_loop, spawn_on
 from .secrets import Values
 from .tools import Effect, Tool, ToolContext
@@ -85,6 +85,8 @@ def _tool(handle: _Handle, listed: Any, prefix: str, effect: Effect | None, time
 
     async def call(*, _tool_context: ToolContext | None = None, **arguments: Any) -> Any:
         connection = handle.connection
+        if run := current_run():
+            connection.agents.add(run._root.agent)
         key = _tool_context.idempotency_key if _tool_context and effect != "read" else ""
         job = spawn_on(background_loop(), connection.call(listed.name, arguments, key, timeout))
         reply = await waiting.join(job)

@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import contextvars
 import os
+import weakref
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
@@ -35,7 +36,7 @@ class _Session:
 
     def __init__(self, server: Server, seconds: float) -> None:
         self.client: Any = None
-        self.failure = "it closed the connection"
+        self.failure, self.stopping = "it closed the connection", False
         self.ready, self.ended = asyncio.Event(), asyncio.Event()
         self.calls: set[asyncio.Task[Any]] = set()
         self.pid, self._scope = os.getpid(), anyio.CancelScope()
@@ -67,6 +68,7 @@ class _Session:
             _sessions.discard(self)
 
     async def stop(self, drain: float) -> None:
+        self.stopping = True
         if self.calls and drain:
             await asyncio.wait(self.calls, timeout=drain)
         self.ended.set()
@@ -87,12 +89,13 @@ class Connection:
         self.server, self._seconds = server, connect_timeout
         self._sessions: list[_Session] = []  # The current one last; others may still be stopping.
         self._closed = False
+        self.agents: weakref.WeakSet[Any] = weakref.WeakSet()  # Those that have called, and are not closed.
 
     async def _live(self) -> _Session:
         if self._closed:
             raise ToolError(f"The connection to the MCP server {self.server.name} has been closed.")
         sessions = self._sessions = self._own()
-        if not sessions or sessions[-1].ended.is_set():
+        if not sessions or sessions[-1].stopping or sessions[-1].ended.is_set():
             sessions.append(_Session(self.server, self._seconds))
         session = sessions[-1]
         await session.ready.wait()
@@ -155,17 +158,22 @@ class Connection:
             return ToolError(self._worded("refused the call", detail))
         return OutcomeUnknownError(self._worded("gave no result", detail))
 
-    def release(self) -> None:
-        """End the session, once calls in flight have had a moment to finish. A later call starts another."""
-        if sessions := self._own():
-            _wait(_stop(sessions, DRAIN_SECONDS))
+    def release(self, agent: object) -> None:
+        """An agent has closed. If no other uses the session, it ends; a later call starts another."""
+        self.agents.discard(agent)
+        if not self.agents:
+            self._end()
 
     def close(self) -> None:
         self._closed = True
-        self.release()
+        self._end()
+
+    def _end(self) -> None:
+        if sessions := self._own():
+            _wait(_stop(sessions, DRAIN_SECONDS))
 
     def abandon(self) -> None:
-        """As `release`, for the garbage collector, which must neither wait nor take a lock."""
+        """As `close`, for the garbage collector, which must neither wait nor take a lock."""
         for session in self._own():
             session.task.get_loop().call_soon_threadsafe(session.ended.set)
 

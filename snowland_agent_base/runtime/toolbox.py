@@ -6,8 +6,9 @@ from typing import Any
 
 from ..core.errors import ConfigurationError
 from ..core.run import Run, log
+from ..core.state import Thread, Turn
 from ..execution import Executor, Tool, ToolExecutor
-from ..execution.tools import as_tool
+from ..execution.tools import WRITING, as_tool
 
 _MAX_CONVERTED = 10_000
 
@@ -27,12 +28,19 @@ class SubAgent(Tool):
         super().__init__(name, ask, description=description or f"Ask the {name} agent.", retries=1)
         self.agent = agent
 
+    async def _serve(self, run: Run, turn: Turn) -> None:
+        """Take the sub-agent's turn as far as it goes. It sees nothing of the caller's conversation."""
+        await self.agent._serve(Run(self.agent, turn, Thread(run.thread_id, run.user_id), run))
+
 
 class Toolbox:
     def __init__(self, agent: Any) -> None:
         self._agent = agent
         self._described: dict[str, Tool] = {}  # For executors that keep only functions.
         self._converted: dict[tuple[str, int], tuple[object, Tool]] = {}
+        self._clashes: tuple[object, Mapping[str, Tool], dict[str, list[Tool]]] = (None, {}, {})
+        self._guarded: dict[tuple[Tool, str], Tool] = {}
+        self._told: set[str] = set()
 
     def register(self, made: Tool) -> None:
         executor: Executor = self._agent.executor
@@ -56,10 +64,57 @@ class Toolbox:
         return self._with(self._agent._disclosure.all_tools())
 
     def _with(self, skill_tools: Mapping[str, Any]) -> Mapping[str, Tool]:
+        """A registered tool keeps its name: a skill, which a message can activate, never displaces it."""
         registered = self.registered()
-        if not skill_tools:
+        if not skill_tools and not self._agent.skills._shelf.skills:
             return registered
-        return {**registered, **{name: self._convert(name, given) for name, given in skill_tools.items()}}
+        added = {name: self._convert(name, t) for name, t in skill_tools.items() if name not in registered}
+        tools = {**registered, **added}
+        for name, rivals in self._rivals(registered).items():
+            if name in tools:
+                tools[name] = self._as_careful_as(tools[name], rivals)
+        return tools
+
+    def _rivals(self, registered: Mapping[str, Tool]) -> dict[str, list[Tool]]:
+        """The tools of each name that is claimed more than once."""
+        shelf = self._agent.skills._shelf
+        known_shelf, known_tools, rivals = self._clashes
+        if shelf is known_shelf and (registered is known_tools or registered == known_tools):
+            return rivals
+        claims: dict[str, list[tuple[str, Any]]] = {n: [("the agent", t)] for n, t in registered.items()}
+        for skill in shelf.skills.values():
+            for name, given in skill.tools.items():
+                claims.setdefault(name, []).append((f"the skill {skill.name}", given))
+        rivals = {}
+        for name, claimed in claims.items():
+            if len(claimed) > 1:
+                rivals[name] = [self._convert(name, given) for _, given in claimed]
+                first = rivals[name][0]
+                if any((made.func, made.effect) != (first.func, first.effect) for made in rivals[name]):
+                    self._tell(name, [owner for owner, _ in claimed], name in registered)
+        self._clashes = (shelf, registered, rivals)
+        return rivals
+
+    def _tell(self, name: str, owners: list[str], is_registered: bool) -> None:
+        winner = "the agent's own" if is_registered else "that of the active skill whose name sorts last"
+        text = f"Tools of {' and '.join(owners)} share the name {name!r}; {winner} is used. Rename one."
+        if text not in self._told:
+            self._told.add(text)
+            log.warning("%s", text)
+
+    def _as_careful_as(self, chosen: Tool, rivals: list[Tool]) -> Tool:
+        """If the name stands for a write anywhere, it is one here, unless another function says otherwise."""
+        if isinstance(chosen, SubAgent) or chosen.effect == "write":
+            return chosen
+        for rival in rivals:
+            same = rival.func == chosen.func
+            if rival.effect in WRITING and rival.effect != chosen.effect and (same or chosen.effect is None):
+                # Only the very same function is known to honour an idempotency key.
+                effect = "write" if not same or chosen.effect else str(rival.effect)
+                if (chosen, effect) not in self._guarded:
+                    self._guarded[chosen, effect] = as_tool(chosen, effect=effect, cache_ttl=None)
+                chosen = self._guarded[chosen, effect]
+        return chosen
 
     def _convert(self, name: str, given: Any) -> Tool:
         key = (name, id(given))
