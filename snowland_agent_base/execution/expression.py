@@ -3,6 +3,7 @@
 import ast
 import math
 import operator
+import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -61,10 +62,11 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "pow": _power,
     **{n: getattr(math, n) for n in ("sqrt", "floor", "ceil", "log", "log10", "exp", "sin", "cos", "tan")},
 }
-_CONSTANTS = {"pi": math.pi, "e": math.e}
+CONSTANTS = {"pi": math.pi, "e": math.e}
 _FORMS = (ast.Constant, ast.Name, ast.Load, ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.Call)
 _ALLOWED = {*_FORMS, ast.BoolOp, ast.And, ast.Or, *_ARITHMETIC, *_COMPARISONS}
 _SIGNS = str.maketrans({"×": "*", "÷": "/", "−": "-", "^": "**", "²": "**2", "³": "**3", "\n": " "})
+_QUOTED = re.compile(r"""('[^'\\]*'|"[^"\\]*")""")
 
 
 @lru_cache(maxsize=256)
@@ -72,9 +74,10 @@ def parse_expression(text: str) -> ast.expr:
     """Check an expression without evaluating it."""
     if len(text) > MAX_LENGTH:
         raise ExpressionError(f"The expression is longer than {MAX_LENGTH:,} characters.")
-    source = unicodedata.normalize("NFKC", text.translate(_SIGNS)).strip()
-    depth = 0
-    for character in source:
+    pieces = _QUOTED.split(text)  # Quoted text stays as it is, or it would no longer equal the data.
+    pieces[::2] = [unicodedata.normalize("NFKC", piece.translate(_SIGNS)) for piece in pieces[::2]]
+    source, depth = "".join(pieces).strip(), 0
+    for character in "".join(pieces[::2]):
         depth += (character == "(") - (character == ")")
         if depth > MAX_NESTING:
             raise ExpressionError(f"The expression is nested more than {MAX_NESTING} deep.")
@@ -88,6 +91,13 @@ def parse_expression(text: str) -> ast.expr:
     for node in nodes:
         _check(node)
     return tree
+
+
+def variables_of(text: str) -> set[str]:
+    """The names that an expression reads, other than functions."""
+    nodes = list(ast.walk(parse_expression(text)))
+    called = [node.func for node in nodes if isinstance(node, ast.Call)]
+    return {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
 
 
 def _check(node: ast.AST) -> None:
@@ -104,7 +114,7 @@ def evaluate_expression(text: str, variables: Mapping[str, Any] | None = None) -
     if not isinstance(text, str):
         raise ExpressionError(f"An expression is text, not {type(text).__name__}.")
     try:
-        return _value(parse_expression(text), {**_CONSTANTS, **(variables or {})})
+        return _value(parse_expression(text), {**CONSTANTS, **(variables or {})})
     except ExpressionError:
         raise
     except ZeroDivisionError:
@@ -130,7 +140,10 @@ def _value(node: Any, names: Mapping[str, Any]) -> Any:
         case ast.IfExp(test, body, otherwise):
             return _value(body if _value(test, names) else otherwise, names)
         case ast.BoolOp(op, operands):
-            return (all if isinstance(op, ast.And) else any)(_value(item, names) for item in operands)
+            for item in operands:  # As in Python, so that `discount or 0` fills a gap.
+                if bool(value := _value(item, names)) == isinstance(op, ast.Or):
+                    break
+            return value
         case ast.Compare(left, ops, rest):
             values = [_value(item, names) for item in (left, *rest)]
             return all(_COMPARISONS[type(op)](values[i], values[i + 1]) for i, op in enumerate(ops))

@@ -11,6 +11,8 @@ from snowland_agent_base import ExpressionError, calculator, evaluate_expression
         ("1 + 2 * 3", 7),
         ("（１２＋３）×２", 30),
         ("2^10 - 3²", 1015),
+        ("(0 or shares) * (price and 2)", 6),
+        ("'已发货（部分）^' if（shares > 1）else ''", "已发货（部分）^"),
         ("round(price * shares, 1)", 37.5),
         ("max(0, -shares) + 7 // 2 % 2", 1),
         ("'big' if 1 < shares <= 3 and 状态 == 'open' else 'small'", "big"),

@@ -1,0 +1,149 @@
+"""Panels as an application and its agent reach them."""
+
+import builtins
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Self
+
+from ..core import waiting
+from ..core.errors import ConfigurationError
+from ..core.run import Run, current_run
+from ..core.state import Thread, new_turn
+from ..execution import Tool, ToolContext
+from ..ledger.database import open_database
+from ..runtime.inputs import checked_context, checked_id
+from . import source, table
+from .recipe import Recipe
+from .store import Store
+
+SHOWN_ROWS = 20  # Of a table, to the model.
+_TRIAL_SECONDS = 600.0  # The tool that a panel reads has its own timeout and retries.
+
+
+class Panels:
+    """Recipes in `sqlite:///file`, a file's path or `postgresql://…`. They hold no business data.
+
+    `transforms` names functions from a tool's result to rows, which the model can then choose.
+    """
+
+    def __init__(
+        self,
+        location: str | os.PathLike[str],
+        *,
+        transforms: Mapping[str, Callable[[Any], Any]] | None = None,
+    ) -> None:
+        if not isinstance(location, str | os.PathLike):
+            raise ConfigurationError(f"Panels need a database URL or a path, not {type(location).__name__}.")
+        self._transforms = dict(transforms or {})
+        for name, function in self._transforms.items():
+            if not callable(function) or inspect.iscoroutinefunction(function):
+                raise ConfigurationError(
+                    f"The transform {name!r} must be a plain function of a tool's result."
+                )
+        self._store = Store(open_database(location))
+        self._agent: Any = None
+
+    def attach(self, agent: Any) -> Self:
+        """Give the agent its panel tools, and become its `panels`."""
+        if self._agent is not None or agent.panels is not None:
+            raise ConfigurationError(
+                "An agent has one Panels, and a Panels one agent; they may share a database."
+            )
+        if taken := agent._toolbox.everything().keys() & source.PANEL_TOOLS:
+            raise ConfigurationError(f"The agent already has a tool named {min(taken)}.")
+        self._agent, agent.panels = agent, self
+        agent._closers.append(self.close)
+        for tool in self._tools():
+            agent.register_tool(tool)
+        return self
+
+    def list(self, user_id: str | None) -> builtins.list[dict[str, Any]]:
+        """The user's panels, the oldest first: `id`, `created_at`, and the fields of the recipe."""
+        return self._store.describe(_owner(user_id))
+
+    def compute(
+        self, panel_id: str, user_id: str | None, *, context: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """The panel from live data: `id`, `title`, `columns`, `rows`, and `total_rows` before the limit."""
+        return waiting.finish(self.acompute(panel_id, user_id, context=context))
+
+    async def acompute(
+        self, panel_id: str, user_id: str | None, *, context: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        if self._agent is None:
+            raise ConfigurationError("Panels read through an agent's tools; call attach(agent) first.")
+        owner = _owner(user_id)
+        recipe = await waiting.call(self._store.get, owner, panel_id)
+        turn = new_turn(recipe.title, checked_context(context))
+        run = Run(self._agent, turn, Thread(f"panel-{panel_id}", owner or None))
+        return await self._table(run, panel_id, recipe, is_new=False)
+
+    def archive(self, panel_id: str, user_id: str | None) -> None:
+        self._store.archive(_owner(user_id), panel_id)
+        if self._agent is not None:
+            self._agent._invalidate_caches(_owner(user_id) or None)
+
+    def close(self) -> None:
+        """Close the connections. Closing the agent does this too."""
+        self._store.close()
+
+    async def _table(self, run: Run, panel_id: str, recipe: Recipe, *, is_new: bool) -> dict[str, Any]:
+        table.check_transform(recipe.transform, self._transforms)
+        result = await source.read(run, recipe, is_new=is_new)
+        built = await waiting.call(partial(table.build, recipe, result, self._transforms, is_new=is_new))
+        return {"id": panel_id, "title": recipe.title, **built}
+
+    def _tools(self) -> builtins.list[Tool]:
+        async def create_panel(recipe: Recipe, context: ToolContext) -> dict[str, Any]:
+            run, recipe = _run(), recipe.model_copy()
+            panel_id = context.idempotency_key[:12]  # So that a repeated attempt makes no second panel.
+            made = await self._table(run, panel_id, recipe, is_new=True)
+            await waiting.call(self._store.add, _owner(run.user_id), panel_id, recipe)
+            return _preview(made)
+
+        def list_panels() -> builtins.list[dict[str, Any]]:
+            """List the user's panels."""
+            return [{key: each[key] for key in ("id", "title", "tool")} for each in self.list(_run().user_id)]
+
+        async def show_panel(panel_id: str) -> dict[str, Any]:
+            """Get the current rows of one of the user's panels."""
+            run = _run()
+            recipe = await waiting.call(self._store.get, _owner(run.user_id), panel_id)
+            return _preview(await self._table(run, panel_id, recipe, is_new=False))
+
+        def archive_panel(panel_id: str) -> str:
+            """Remove one of the user's panels from the dashboard."""
+            self.archive(panel_id, _run().user_id)
+            return "Archived."
+
+        own = {name: inspect.getdoc(function) or name for name, function in self._transforms.items()}
+        choices = "; ".join(
+            f"{name}: {text.splitlines()[0]}" for name, text in (table.BUILT_IN | own).items()
+        )
+        description = (
+            "Add a table to the user's dashboard. It is recomputed from a read-only tool whenever it is "
+            f"viewed. `transform` is one of these. {choices}"
+        )
+        return [
+            Tool("create_panel", create_panel, description=description, timeout=_TRIAL_SECONDS),
+            Tool("list_panels", list_panels, effect="read"),
+            Tool("show_panel", show_panel, effect="read", timeout=_TRIAL_SECONDS),
+            Tool("archive_panel", archive_panel),
+        ]
+
+
+def _owner(user_id: Any) -> str:
+    return checked_id(user_id, "user_id") or ""
+
+
+def _run() -> Run:
+    run = current_run()
+    if run is None:
+        raise ConfigurationError("The panel tools work only inside an agent's run, which names the user.")
+    return run
+
+
+def _preview(computed: dict[str, Any]) -> dict[str, Any]:
+    return {**computed, "rows": computed["rows"][:SHOWN_ROWS]}
