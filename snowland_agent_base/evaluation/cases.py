@@ -10,7 +10,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..core.errors import InputError
-from ..core.files import YamlList, YamlMapping, json_records, load_yaml, read_text
+from ..core.files import YamlList, YamlMapping, load_yaml, read_text
+from ..core.files.tables import json_records
 from .schema import Case, Turn, UnknownKeyError
 
 __all__ = ["Case", "load_cases"]

@@ -51,7 +51,7 @@ def read_table(
     if not text.strip():
         raise InputError(f"{path} is empty.")
     if Path(path).suffix.lower() in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text):
-        return [table.from_object(value, line) for line, value in _json_records(text, path, table)]
+        return [table.from_object(value, line) for line, value in json_records(text, path, table)]
     return table.from_delimited(text)
 
 
@@ -166,7 +166,7 @@ def _json_cell(value: Any) -> Any:
     return "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value)
 
 
-def _json_records(text: str, name: object, table: _Table) -> Iterator[tuple[int, Any]]:
+def json_records(text: str, name: object, table: _Table | None = None) -> Iterator[tuple[int, Any]]:
     """Each record with its line: of JSON Lines, of an array, or of the one array that an object wraps."""
     decoder = json.JSONDecoder(strict=False)
     between = re.compile(r"[\s,\ufeff]*")
@@ -185,7 +185,7 @@ def _json_records(text: str, name: object, table: _Table) -> Iterator[tuple[int,
             raise InputError(f"{name}, line {at}: not valid JSON ({error.msg}).") from None
         except (RecursionError, ValueError):
             raise InputError(f"{name}, line {line}: JSON nested too deep, or a number too long.") from None
-        if not depth and isinstance(value, dict) and (wrapped := _wrapped(value, table)):
+        if table and not depth and isinstance(value, dict) and (wrapped := _wrapped(value, table)):
             yield from ((line, record) for record in wrapped)
         else:
             yield line, value
