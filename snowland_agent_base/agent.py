@@ -10,7 +10,7 @@ from .core.run import Run, active_run
 from .core.state import Turn, new_turn
 from .execution import Tool
 from .messages import Message
-from .runtime import recovery, turns
+from .runtime import recovery, settling, turns
 from .runtime.briefing import rule_context
 from .runtime.inputs import checked_context, checked_history, checked_id, checked_text
 from .runtime.parts import AgentParts
@@ -115,6 +115,7 @@ class BaseAgent(AgentParts):
         if not settled:
             raise InputError(f"Effect {effect_id} is not unknown: it is recorded as {effect['status']}.")
         self._invalidate_caches(effect["user_id"])
+        settling.announce([self], effect, "person")
 
     def close(self) -> None:
         """Finish writing memories, and close the connections that the agent opened."""
@@ -216,6 +217,8 @@ class BaseAgent(AgentParts):
         except Aborted:
             return await self._never_started(session, turn, stream)
         async with session:
+            if "served" in turn and endings.is_repeat(session, turn["id"]):
+                return {}  # A request that was sent again: the service finds the first one's outcome.
             if history is not None:
                 session.replace_history(history)
             if session.thread.turns or session.thread.notes:

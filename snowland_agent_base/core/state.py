@@ -74,6 +74,7 @@ class Turn(TypedDict):
     continues: NotRequired[bool]  # The input is already in the caller's messages.
     report: NotRequired[dict[str, Any]]  # Further keys for the result, such as a flow's payload.
     once: NotRequired[bool]  # Stop after one decision and its calls.
+    served: NotRequired[bool]  # Its caller may ask for it again by its id, so the thread notes how it ended.
 
 
 def new_turn(text: str, context: dict[str, Any]) -> Turn:

@@ -124,6 +124,7 @@ class Session:
         else:
             self.thread.messages = history
             self.thread.notes.pop("skills", None)
+            self.thread.notes.pop("nodes", None)  # What the agents of a flow remember.
 
     async def save(self) -> None:
         """Make the thread as it stands now outlast this process, where that is possible."""

@@ -9,7 +9,7 @@ from ..core.state import Call, Observation, Turn, all_calls, is_ready
 from ..core.text import storable
 from ..decision import AgentAction
 from ..decision.repeats import asked
-from . import approvals
+from . import approvals, endings
 from .results import capped, worded
 
 
@@ -82,7 +82,9 @@ def observe(run: Run, call: Call, observation: Observation, effect: str | None, 
         "tool_input": plain(call["tool_input"]),
     }
     turn["messages"].append({**message, "_round": turn["rounds"], "_wire": call.get("wire", {})})
-    run.emit("observation", id=call["id"], tool=call["tool"], observation=observation, seconds=seconds)
+    if run._listeners:
+        made = {"id": call["id"], "tool": call["tool"], "tool_input": plain(call["tool_input"])}
+        run.emit("observation", **made, observation=observation, seconds=seconds)
     if observation.get("status") == "unknown":
         for each in run._lineage():
             stop(each, "unknown")
@@ -127,6 +129,8 @@ async def conclude(run: Run) -> str:
         thread.notes["last"] = {"id": turn["id"], "route": turn["route"], "success": turn["success"]}
         if "report" in turn:
             thread.notes["last"]["report"] = turn["report"]
+        if "served" in turn:
+            endings.note(thread, turn)
     await session.save()
     if turn["calls"]:
         # Only now may approvers see a request: the turn that it belongs to is safely stored.
