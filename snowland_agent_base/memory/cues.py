@@ -46,8 +46,11 @@ _CHANGE = re.compile(
 )
 # The second word of "phone number" and the first of "home address" add nothing to the topic.
 _REDUNDANT = re.compile(
-    r"(?:(?<=phone)|(?<=mobile)) numbers?\b|(?<=mail) address(?:es)?\b|\b(?:home|street|postal) (?=address)"
-    r"|(?<=电话|手机)号码?|(?<=邮箱|邮件)地址|家庭?(?=[住地]址)"
+    r"(?:(?<=phone)|(?<=mobile)) numbers?\b|\b(?:home|street|postal) (?=address)"
+    r"|(?<=电话|手机)号码?|家庭?(?=[住地]址)"
+)
+_NOT_A_PLACE = re.compile(
+    r"(?:(?<=mail)|(?<=\bip)|(?<=\bweb)) address(?:es)?\b|(?<=邮箱|邮件)地址", re.IGNORECASE
 )
 _CHINESE = re.compile(f"[{HAN}]")
 
@@ -79,9 +82,13 @@ def names_one_thing(unit: str) -> bool:
     return unit in _others() or any(map(str.isdigit, unit))
 
 
+def _terms(text: str) -> list[str]:
+    return terms(_NOT_A_PLACE.sub("", " ".join(sides(text))))
+
+
 def memory_terms(text: str) -> list[str]:
     """A text's terms, and the topics that they belong to."""
-    found, topics = terms(" ".join(sides(text))), _topics()
+    found, topics = _terms(text), _topics()
     return found + sorted({topics[term] for term in found if term in topics})
 
 
@@ -129,7 +136,7 @@ class Gist(NamedTuple):
 def gist(text: str) -> Gist:
     topics, filler = _topics(), _filler()
     words, characters, explained = set(), set(), set()
-    for term in set(terms(" ".join(sides(text)))):
+    for term in set(_terms(text)):
         if term in topics or term in filler:
             explained.update(term)
             if term in topics:
@@ -144,7 +151,7 @@ def gist(text: str) -> Gist:
 
 
 def subject(text: str) -> Gist:
-    """A gist in which a thing's long name equals its short one, and an email address is no address."""
+    """A gist in which a thing's long name equals its short one."""
     return gist(_REDUNDANT.sub("", normalize(" ".join(sides(text)))))
 
 
