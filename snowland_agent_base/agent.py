@@ -10,7 +10,7 @@ from .core.run import Run, active_run
 from .core.state import Turn, new_turn
 from .execution import Tool
 from .messages import Message
-from .runtime import recovery, settling, turns
+from .runtime import endings, recovery, settling, turns
 from .runtime.briefing import rule_context
 from .runtime.inputs import checked_context, checked_history, checked_id, checked_text
 from .runtime.parts import AgentParts

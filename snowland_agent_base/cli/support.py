@@ -27,7 +27,7 @@ def print_json(value: Any) -> None:
     print(text if printable(text) == text else json.dumps(value, indent=2))
 
 
-def load_object(target: str) -> Any:
+def load_object(target: str, *, call: bool = True) -> Any:
     """The object named `module:name` or `file.py:name`. A function or class is called to make it."""
     source, _, name = target.rpartition(":")
     if not source or not name:
@@ -36,7 +36,7 @@ def load_object(target: str) -> Any:
     if not hasattr(module, name):
         raise ConfigurationError(f"{source} has nothing named {name!r}.")
     found = getattr(module, name)
-    return found() if inspect.isfunction(found) or inspect.isclass(found) else found
+    return found() if call and (inspect.isfunction(found) or inspect.isclass(found)) else found
 
 
 def _import(source: str) -> ModuleType:

@@ -37,6 +37,9 @@ class Recent(Generic[T]):
         with self._lock:
             return self._values.pop(key, None)
 
+    def peek(self, key: str) -> T | None:
+        return self._values.get(key)
+
     def put(self, key: str, value: T) -> None:
         with self._lock:
             self._values[key] = value
