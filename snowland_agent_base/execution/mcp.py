@@ -73,7 +73,7 @@ def mcp_tools(
             except ConfigurationError as error:
                 if wanted or name in effects or not (timeout is None or timeout > 0):
                     raise
-                log.warning("The MCP tool %r is left out: %s", name, error)
+                log.warning("The MCP tool %r is left out: %s", name, str(error))
     except BaseException:
         tools.close()
         raise

@@ -1,10 +1,12 @@
 """How an MCP server is reached: a child process's pipes, or streamable HTTP."""
 
+import logging
 import os
 import shlex
 import shutil
 import subprocess
 import sys
+import weakref
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
@@ -32,6 +34,21 @@ async def _note_status(response: httpx2.Response) -> None:
         http_statuses.get([]).append(response.status_code)
 
 
+_in_urls: weakref.WeakSet[Secrets] = weakref.WeakSet()
+
+
+def _hide_urls(record: logging.LogRecord) -> bool:
+    """These libraries log whole URLs, and hosted servers often take their key in the query."""
+    for secrets in list(_in_urls):
+        if (hidden := secrets.hide(record.getMessage())) != record.getMessage():
+            record.msg, record.args = hidden, None
+    return True
+
+
+for _name in ("httpx2", "mcp.client.streamable_http"):
+    logging.getLogger(_name).addFilter(_hide_urls)
+
+
 class Server:
     def __init__(
         self,
@@ -49,6 +66,7 @@ class Server:
         self.secrets = Secrets(self._url, headers or {}, named)
         if self._url:
             self.name = UrlTemplate(self._url, {}).host
+            _in_urls.add(self.secrets)
         else:
             command, *arguments = _words(target)
             self.name = os.path.basename(command)  # Arguments can hold keys.

@@ -59,8 +59,10 @@ class Tool:
             self._parameters = self._signature.parameters()
         elif isinstance(parameters, dict):
             self._parameters = SchemaParameters(parameters)
-        else:
+        elif hasattr(parameters, "__pydantic_validator__"):
             self._parameters = ModelParameters(parameters)
+        else:
+            raise ConfigurationError(f"Tool {name!r} needs a JSON Schema dict or a model as `parameters`.")
 
     def _check(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
