@@ -1,0 +1,107 @@
+"""`snowland serve`: an agent as an HTTP service, with its console."""
+
+import logging
+import secrets
+import socket
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..core.errors import ConfigurationError, require
+from .support import load_object
+
+if TYPE_CHECKING:
+    from ..server import Principal
+
+DEMO = "snowland_agent_base.demo:build_agent"
+_ROLES = {"customer": (), "approver": ("approver",), "admin": ("approver", "admin")}
+
+
+class _Tokens:
+    """One bearer token for each kind of user, good until the process ends."""
+
+    def __init__(self) -> None:
+        self.by_user = {user_id: secrets.token_urlsafe(24) for user_id in _ROLES}
+
+    async def authenticate(self, headers: Mapping[str, str]) -> "Principal | None":
+        from ..server import Principal
+
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        for user_id, token in self.by_user.items():
+            if scheme.lower() == "bearer" and secrets.compare_digest(given.strip().encode(), token.encode()):
+                return Principal(user_id, _ROLES[user_id])
+        return None
+
+
+def command(
+    target: Annotated[
+        str, typer.Argument(help="The agent, as module:name.", show_default="the demo shop")
+    ] = DEMO,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    authenticate: Annotated[
+        str | None, typer.Option(help="Your authenticate(headers), as module:name, in place of tokens.")
+    ] = None,
+    details: Annotated[
+        bool, typer.Option(help="Show customers tool arguments, results and thoughts.")
+    ] = False,
+    debug: Annotated[bool, typer.Option(help="Put the cause of internal errors in responses.")] = False,
+    max_runs: Annotated[
+        int, typer.Option(min=1, help="Runs at once, beyond which the answer is 429.")
+    ] = 1000,
+    drain_seconds: Annotated[int, typer.Option(min=1, help="How long a shutdown waits for runs.")] = 30,
+) -> None:
+    """Serve an agent over HTTP, with a web console for customers and approvers."""
+    uvicorn = require("uvicorn", "server")
+    from ..server import create_app
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    tokens = _Tokens()
+    with _listener(host, port) as listener:  # First, since loading a model takes long.
+        check = load_object(authenticate, call=False) if authenticate else tokens.authenticate
+        agent = load_object(target)
+        options: Any = {"details": details, "debug": debug, "max_runs": max_runs}
+        app = create_app(agent, check, drain_seconds=drain_seconds, **options)
+        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=drain_seconds)
+        try:
+            listener.listen(config.backlog)
+            _announce(agent.name, listener, None if authenticate else tokens)
+            uvicorn.Server(config).run([listener])
+        except KeyboardInterrupt:  # Uvicorn raises it again once it has drained.
+            pass
+        finally:
+            agent.close()
+
+
+def _listener(host: str, port: int) -> socket.socket:
+    # With the protocol named, asyncio turns off the delay that would hold small events back.
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise ConfigurationError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --host or --port."
+        ) from None
+    return listener
+
+
+def _announce(name: str | None, listener: socket.socket, tokens: _Tokens | None) -> None:
+    host, port = listener.getsockname()[:2]
+    url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    lines = [f"Serving {name or 'the agent'} at {url} (Ctrl+C stops it).", ""]
+    if tokens is None:
+        lines.append(f"Console: {url}/console/")
+    else:
+        lines.append("Tokens, for the header `Authorization: Bearer TOKEN`:")
+        lines += [f"  {user_id:<9} {token}" for user_id, token in tokens.by_user.items()]
+        lines += ["", "The console, signed in as each:"]
+        lines += [f"  {user:<9} {url}/console/#token={token}" for user, token in tokens.by_user.items()]
+    if not host.startswith("127.") and host != "::1":
+        lines += [
+            "",
+            "Other machines can reach this address, over plain HTTP: put a proxy with TLS before it.",
+        ]
+    print("\n".join(lines), flush=True)

@@ -1,0 +1,47 @@
+"""The console's files. They hold no data, so they are the only open pages."""
+
+import hashlib
+from functools import cache
+from importlib.resources import files
+
+from .protocol import OPEN, Request, Response, Route, not_found
+
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+# Trusted Types make the browser refuse any string that a script would set as markup.
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+
+
+@cache
+def _files() -> dict[str, bytes]:
+    found = (files(__package__) / "static").iterdir()
+    return {file.name: file.read_bytes() for file in found if file.name.rpartition(".")[2] in _TYPES}
+
+
+async def page(request: Request) -> Response:
+    name = request.id or "index.html"
+    if (body := _files().get(name)) is None:
+        raise not_found("file")
+    headers = {
+        "Content-Type": f"{_TYPES[name.rpartition('.')[2]]}; charset=utf-8",
+        "Content-Security-Policy": _POLICY,
+        "Referrer-Policy": "no-referrer",
+        "Cache-Control": "no-cache",
+        "ETag": f'"{hashlib.sha256(body).hexdigest()[:16]}"',
+    }
+    unchanged = request.headers.get("if-none-match") == headers["ETag"]
+    return Response(304, b"", headers) if unchanged else Response(200, body, headers)
+
+
+async def to_console(request: Request) -> Response:
+    """Relative, so that it holds under any prefix."""
+    return Response(307, headers={"Location": "console/"})
+
+
+ROUTES = [
+    Route("GET", "/console", to_console, OPEN),
+    Route("GET", "/console/", page, OPEN),
+    Route("GET", "/console/{id}", page, OPEN),
+]

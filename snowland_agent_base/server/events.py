@@ -1,0 +1,132 @@
+"""One run's numbered events, encoded once and shared by all of its readers."""
+
+import json
+import re
+import threading
+import time
+from collections import OrderedDict, deque
+from itertools import islice
+from typing import Any
+from weakref import WeakValueDictionary
+
+from ..core.plain import to_json
+from ..core.workers import Job
+from ..runtime.stream import Stream
+from .ids import public_run_id
+from .protocol import Refusal
+from .visibility import Json, View
+
+MAX_LOG_BYTES = 4_000_000
+KEPT_LOGS, KEPT_BYTES = 1000, 32_000_000
+BATCH_BYTES = 65_536
+
+_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
+# JSON allows these raw, but some clients split lines at them.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def _frame(number: int, event: Json) -> bytes:
+    name, data = str(event["type"]), to_json(event)
+    data = data if data.isascii() else data.translate(_LINE_BREAKS)
+    name = name if _NAME.fullmatch(name) else "custom"
+    return f"id: {number}\nevent: {name}\ndata: {data}\n\n".encode(errors="replace")
+
+
+class RunLog:
+    """A reader is only a position in it, so a slow one costs nothing, and loses what falls off the front."""
+
+    def __init__(self, thread_id: str, turn_id: str, user_id: str, view: View) -> None:
+        self.thread_id, self.turn_id, self.user_id, self.view = thread_id, turn_id, user_id, view
+        self.id = public_run_id(thread_id, turn_id)
+        self.status = "running"
+        self.local = False  # Whether this worker is running it now. If not, only storage knows its state.
+        self.stream: Stream | None = None  # While it can be steered and aborted.
+        self.awaited: list[str] = []  # The approvals at which it last paused.
+        self.refusal: Refusal | None = None
+        self.checked_at = 0.0
+        self.last = self.size = 0
+        self.changed: Job[None] = Job()
+        self.lock = threading.RLock()
+        self._frames: deque[tuple[int, bytes]] = deque()
+        self._end = b""
+
+    @property
+    def is_over(self) -> bool:
+        return self.status in ("done", "failed")
+
+    def add(self, event: Json) -> bytes:
+        with self.lock:
+            self.last += 1
+            frame = _frame(self.last, event | {"run_id": self.id, "thread_id": self.thread_id})
+            self._frames.append((self.last, frame))
+            self.size += len(frame)
+            while self.size > MAX_LOG_BYTES and len(self._frames) > 2:  # `answer` and `end` always stay.
+                self.size -= len(self._frames.popleft()[1])
+            self.wake()
+        return frame
+
+    def wake(self) -> None:
+        changed, self.changed = self.changed, Job()
+        changed.finish()
+
+    def adopt(self, seen: int = 0) -> None:
+        """Go on from events that another worker numbered. Counting from the clock keeps the ids rising."""
+        with self.lock:
+            self.last = max(self.last, seen, time.time_ns() // 1000)
+            self.add({"type": "retract"})
+
+    def end(self, result: Json, seconds: float | None) -> None:
+        with self.lock:
+            awaited = [record["id"] for record in result["approvals"]]
+            if not (self.status == "waiting" and result["interrupted"] and awaited == self.awaited):
+                shown = self.view.result(result, self.id)
+                self._end = self.add({"type": "end", "result": shown, "seconds": seconds})
+            self.status = "waiting" if result["interrupted"] else "done"
+            self.awaited, self.refusal, self.local = awaited, None, False
+
+    def fail(self, refusal: Refusal, request_id: str) -> None:
+        with self.lock:
+            self.add({"type": "error", "layer": None, "error": refusal.message} | refusal.to_dict(request_id))
+            self._end = self.add({"type": "end", "result": None, "seconds": None})
+            self.status, self.refusal, self.local = "failed", refusal, False
+
+    def result(self) -> Any:
+        """The result in the latest `end`."""
+        with self.lock:
+            return json.loads(self._end.split(b"\ndata: ", 1)[1])["result"] if self._end else None
+
+    def after(self, position: int) -> tuple[bytes, int]:
+        """The next events, and the position after them."""
+        with self.lock:
+            batch, size, newer = [], 0, max(self.last - position, 0)
+            for number, frame in reversed(
+                list(islice(reversed(self._frames), min(newer, len(self._frames))))
+            ):
+                if number > position and size < BATCH_BYTES:
+                    batch.append(frame)
+                    position, size = number, size + len(frame)
+            return b"".join(batch), position
+
+
+class Logs:
+    """The logs that are in use, and the latest of the others."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._alive: WeakValueDictionary[tuple[str, str], RunLog] = WeakValueDictionary()
+        self._kept: OrderedDict[RunLog, int] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, thread_id: str, turn_id: str) -> RunLog | None:
+        return self._alive.get((thread_id, turn_id))
+
+    def register(self, log: RunLog, turn_id: str | None = None) -> None:
+        with self._lock:
+            self._alive[log.thread_id, turn_id or log.turn_id] = log
+
+    def keep(self, log: RunLog) -> None:
+        with self._lock:
+            self._bytes += log.size - self._kept.pop(log, 0)
+            self._kept[log] = log.size
+            while len(self._kept) > KEPT_LOGS or self._bytes > KEPT_BYTES:
+                self._bytes -= self._kept.popitem(last=False)[1]

@@ -1,0 +1,175 @@
+"""This worker's runs: admitting them, keeping them going without their sockets, and logging their events."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from ..agent import BaseAgent
+from ..core import waiting
+from ..core.plain import new_id
+from ..core.run import Event
+from ..core.run import log as logger
+from ..core.state import Thread, new_turn
+from ..core.workers import Job
+from ..runtime.session import Session
+from ..runtime.stream import Stream
+from . import stored
+from .events import Logs, RunLog
+from .options import Settings
+from .protocol import Refusal, refusal_for
+
+T = TypeVar("T")
+
+_answering: ContextVar[RunLog | None] = ContextVar("snowland_answering", default=None)
+
+
+class Runs:
+    def __init__(self, agent: BaseAgent, settings: Settings) -> None:
+        self.agent, self.settings, self.logs = agent, settings, Logs()
+        self.draining = False
+        self.lock = threading.RLock()
+        self._jobs: set[Job[Any]] = set()
+        self._by_user: Counter[str] = Counter()
+        self._sessions: dict[str, dict[RunLog, Session]] = {}  # Of the messages being answered, by thread.
+        agent.on(self._hear)
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def launch(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Job[T]:
+        """Start work that outlives its request, and that a shutdown waits for."""
+        with self.lock:
+            self._admit("")
+            return self._fork(work(), "")
+
+    def _fork(self, work: Coroutine[Any, Any, T], user_id: str) -> Job[T]:
+        job = waiting.fork(work)
+        self._jobs.add(job)
+        self._by_user[user_id] += 1
+        job.when_done(lambda: self._dismiss(job, user_id))
+        return job
+
+    def _admit(self, user_id: str) -> None:
+        most, most_each = self.settings.max_runs, self.settings.max_runs_per_user
+        if self.draining:
+            raise Refusal(503, "shutting_down", "This worker is shutting down; send the request again.")
+        if len(self._jobs) >= most:
+            raise Refusal(429, "too_many_runs", f"Too many runs at once: this worker takes {most}.")
+        if user_id and most_each and self._by_user[user_id] >= most_each:
+            raise Refusal(429, "too_many_runs", f"Too many runs at once: one user may have {most_each}.")
+
+    def _dismiss(self, job: Job[Any], user_id: str) -> None:
+        with self.lock:
+            self._jobs.discard(job)
+            self._by_user[user_id] -= 1
+            if not self._by_user[user_id]:
+                del self._by_user[user_id]
+
+    def start(self, log: RunLog, text: str, request_id: str) -> RunLog:
+        """Answer a message. If this worker has had the same request before, return that one's log."""
+        turn = new_turn(text, {})
+        turn["id"], turn["served"] = log.turn_id, True
+        session = self.agent._session(log.thread_id, log.user_id)
+        with self.lock:
+            known = self.logs.get(log.thread_id, log.turn_id)
+            if known is not None and known.status != "failed":
+                return known
+            log.local = True
+            log.stream = Stream(lambda it: self.agent._converse(session, turn, None, it), is_async=False)
+            self._admit(log.user_id)
+            self.logs.register(log)
+            self._sessions.setdefault(log.thread_id, {})[log] = session
+            self._fork(self._answer(log, request_id), log.user_id)
+        return log
+
+    async def _answer(self, log: RunLog, request_id: str) -> None:
+        """`end` is sent from here, once the thread is free again and late steering has been answered."""
+        stream, started = log.stream, time.perf_counter()
+        assert stream is not None
+        _answering.set(log)
+        try:
+            await stream._run_here()
+        except BaseException as error:
+            self._leave(log)
+            log.fail(refusal_for(error, request_id, self.settings.debug), request_id)
+        else:
+            self._leave(log)
+            if result := await stream._result():
+                log.end(result, time.perf_counter() - started)
+            else:  # The thread had this request already, so its outcome is in storage.
+                log.local = False
+                log.adopt()
+        self.logs.keep(log)
+
+    def _leave(self, log: RunLog) -> None:
+        with self.lock:
+            log.stream = None
+            del self._sessions[log.thread_id][log]
+            if not self._sessions[log.thread_id]:
+                del self._sessions[log.thread_id]
+
+    def answering(self, thread_id: str) -> dict[RunLog, Session]:
+        with self.lock:
+            return dict(self._sessions.get(thread_id, {}))
+
+    async def thread(self, thread_id: str) -> Thread | None:
+        """The thread as it stands, even while a run has it."""
+        for session in self.answering(thread_id).values():
+            if not session.can_pause and hasattr(session, "thread"):
+                return session.thread
+        return await waiting.call(stored.read_thread, self.agent, thread_id)
+
+    def _hear(self, event: Event) -> None:
+        kind, mine = event["type"], _answering.get()
+        log = self.logs.get(event["thread_id"], event["run_id"])
+        if log is None:
+            if mine is None or kind != "start" or event["resumed"] or mine.thread_id != event["thread_id"]:
+                return
+            log = mine  # Steering that came too late for its turn is answered in the same stream.
+            self.logs.register(log, event["run_id"])
+            log.add({"type": "retract"})
+        if kind == "end":
+            if log.stream is None:
+                self._end_elsewhere(log, event)
+        elif kind == "error" and event.get("layer") is None:
+            pass  # The whole run failed: `end` follows, and the client is told without the cause.
+        else:
+            self._forward(log, event)
+
+    def _forward(self, log: RunLog, event: Event) -> None:
+        kind = event["type"]
+        with log.lock:
+            if kind == "start":
+                log.local = True
+                if log.status == "waiting":  # Perhaps it is only looked at again; a decision will say so.
+                    return
+            log.status = "running"
+            if self.settings.hold_tokens and kind in ("token", "retract"):
+                return
+            if self.settings.hold_tokens and kind == "answer":
+                log.add({"type": "token", "text": event["text"]})
+            if shown := log.view.event(event):
+                log.add(shown)
+
+    def _end_elsewhere(self, log: RunLog, event: Event) -> None:
+        """The end of a run that a decision, a recovery or a later message took on."""
+        if event["result"] is not None:
+            log.end(event["result"], event["seconds"])
+        else:
+            request_id = new_id()
+            logger.error("Request %s: run %s failed while it was continued.", request_id, log.turn_id)
+            log.fail(Refusal(500, "internal", "The run failed while it was continued."), request_id)
+        self.logs.keep(log)
+
+    async def drain(self) -> None:
+        """Take no more runs, and wait for those under way."""
+        self.draining, deadline = True, time.monotonic() + self.settings.drain_seconds
+        with self.lock:
+            jobs = list(self._jobs)
+        for job in jobs:
+            await waiting.wait_for(job, max(deadline - time.monotonic(), 0))
+        if left := sum(not job.done for job in jobs):
+            logger.warning("Shutting down with %d runs unfinished.", left)

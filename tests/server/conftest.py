@@ -1,0 +1,62 @@
+import threading
+from contextlib import ExitStack
+
+import pytest
+
+from snowland_agent_base import GraphAgent, current_run
+from snowland_agent_base.testing import FakeChatModel
+
+from .support import Client, authenticate, on_fastapi, on_flask, shopkeeper
+
+
+class Shop:
+    """The tools' side of things. While `open` is cleared, a look-up hangs."""
+
+    def __init__(self):
+        self.refunds, self.lookups, self.open = [], [], threading.Event()
+        self.open.set()
+
+    def refund(self, order: str, amount: float):
+        """Pay an order back."""
+        self.refunds.append(amount)
+        return "SECRET receipt"
+
+    def look_up(self, order: str):
+        """Find an order."""
+        self.lookups.append(order)
+        current_run().artifacts["note"] = "SECRET artifact"
+        current_run().emit("progress", note="SECRET progress")
+        self.open.wait(60)
+        return "SECRET address"
+
+
+@pytest.fixture
+def shop():
+    return Shop()
+
+
+@pytest.fixture
+def shop_agent(build, shop):
+    def make(kind=GraphAgent, model=shopkeeper, **options):
+        tools = {"refund": shop.refund, "look_up": shop.look_up}
+        return build(kind, FakeChatModel(model), tools=tools, approval_tools=["refund"], **options)
+
+    return make
+
+
+@pytest.fixture(params=[on_fastapi, on_flask], ids=["fastapi", "flask"])
+def framework(request):
+    return request.param
+
+
+@pytest.fixture
+def serve(framework, shop_agent, shop):
+    """serve(agent=the shop's, **options) -> a client, once for each framework."""
+    with ExitStack() as stack:
+
+        def start(agent=None, check=authenticate, **options):
+            url = stack.enter_context(framework(agent or shop_agent(), check, **options))
+            return stack.enter_context(Client(url))
+
+        yield start
+        shop.open.set()
