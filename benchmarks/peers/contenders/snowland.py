@@ -1,0 +1,63 @@
+"""Our agents, with timeouts and validation on as they always are. A variant switches one more thing on."""
+
+from snowland_agent_base import BaseAgent, Middleware
+
+from ..scripted import ScriptedModel
+from ..task import PERSONA, QUESTION, new_id
+
+
+class PassThrough(Middleware):
+    async def input(self, run, text, proceed):
+        return await proceed(text)
+
+    async def model(self, run, request, proceed):
+        return await proceed(request)
+
+    async def tool(self, run, call, proceed):
+        return await proceed(call)
+
+    async def answer(self, run, text, proceed):
+        return await proceed(text)
+
+
+def _model(setup):
+    if setup.url:
+        from snowland_agent_base import build_llm
+
+        return build_llm("scripted", base_url=setup.url, api_key="none")
+    if setup.variant == "callback":
+        from langchain_core.callbacks import BaseCallbackHandler
+
+        handler = BaseCallbackHandler()
+        handler.run_inline = True
+        return ScriptedModel(delay=setup.delay, callbacks=[handler])
+    return ScriptedModel(delay=setup.delay)
+
+
+def build(setup):
+    kind, options = BaseAgent, {"system_prompt": PERSONA, "use_perception": setup.variant == "perception"}
+    if setup.database:
+        from snowland_agent_base import GraphAgent
+
+        kind, options["checkpointer"] = GraphAgent, f"sqlite:///{setup.database}"
+    if setup.variant == "memory":
+        from snowland_agent_base import VectorMemory
+        from snowland_agent_base.testing import FakeEmbeddings
+
+        options["memory"] = VectorMemory(FakeEmbeddings())
+    agent = kind(_model(setup), **options)
+    agent.register_tool("order_status", setup.tool, effect="write" if setup.variant == "write" else None)
+    if setup.variant == "middleware":
+        for _ in range(5):
+            agent.use(PassThrough())
+        agent.on(lambda event: None)
+
+    def address():
+        # A new user each time, or memory would skip the turn as a duplicate.
+        user_id = new_id() if setup.variant == "memory" else None
+        return {"thread_id": new_id() if setup.database else None, "user_id": user_id}
+
+    async def async_turn():
+        return (await agent.arun(QUESTION, **address()))["answer"]
+
+    return lambda: agent.run(QUESTION, **address())["answer"], async_turn
