@@ -19,7 +19,7 @@ _EXPORTS = {
     "core.errors": "ApprovalError ConfigurationError FormatVersionError InputError LedgerError "
     "MissingExtraError OutcomeUnknownError SnowlandError ThreadAccessError ThreadBusyError",
     "perception": "PerceptionLayer",
-    "decision": "AgentAction DecisionLayer Rule Scenario",
+    "decision": "AgentAction AnswerCache DecisionLayer Rule Scenario Triage",
     "execution": "ExpressionError Tool ToolContext ToolExecutor calculator evaluate_expression tool",
     "execution.http": "http_tool",
     "execution.mcp": "mcp_tools",
@@ -28,6 +28,7 @@ _EXPORTS = {
     "skills": "Skill SkillError SkillRegistry parse_skill_file skill",
     "llm": "DashScopeEmbeddings build_embedding build_llm",
     "ledger": "Ledger",
+    "journal": "Journal",
     "panels": "PanelError PanelNotFoundError Panels",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

@@ -33,6 +33,8 @@ async def perceive(run: Run) -> str:
         turn["input"] = heard
     if "continues" not in turn:
         turn["messages"].append(user_message(run.input))
+        if run.parent is None:
+            run.emit("message", text=run.input)
     if run.parent is None:
         run._thread.turns.append(turn)
     if isinstance(heard, AgentAction):
@@ -118,7 +120,7 @@ async def respond(run: Run) -> str:
     run._abort = None  # The answer stands: there is nothing left to stop.
     if run.parent is None and run._listeners:
         finish_tokens(run, answer)
-        run.emit("answer", text=answer, route=turn["route"])
+        run.emit("answer", text=answer, route=turn["route"], **withheld)
     if turn["success"]:
         await agent._learn(run, answer)
     return following
@@ -129,7 +131,7 @@ STEPS: dict[str, Callable[[Run], Awaitable[str]]] = {
 }
 
 
-async def advance(run: Run) -> None:
+async def advance(run: Run, steps: dict[str, Callable[[Run], Awaitable[str]]] = STEPS) -> None:
     """Take the step that the turn names."""
     turn, name = run._turn, run._turn["next"]
     try:
@@ -137,7 +139,7 @@ async def advance(run: Run) -> None:
             await run._stream._keep_pace()
         if run._abort is not None and run._abort.done and name not in ("perceive", "respond"):
             raise Aborted
-        turn["next"] = await STEPS[name](run)
+        turn["next"] = await steps[name](run)
     except Aborted:
         turns.stop(run, "aborted")
         turn["route"] = turn["route"] or "fallback"

@@ -15,6 +15,7 @@ REPLIES = {
         "en": "Sorry, I reached my step limit before finishing. Please try a simpler request.",
         "zh": "抱歉，已达到步骤上限，未能完成。请把请求拆分得简单一些再试。",
     },
+    "declined": {"en": "Sorry, that request was not approved.", "zh": "抱歉，该请求未获批准。"},
     "aborted": {"en": "Stopped.", "zh": "已停止。"},
     "unknown": {
         "en": "I can't confirm whether that went through: the outcome is unknown. "

@@ -6,7 +6,7 @@ from ..core.errors import LedgerError, Pause, ThreadBusyError, describe
 from ..core.middleware import ToolCall
 from ..core.plain import plain, to_json
 from ..core.run import Run
-from ..core.state import Call, Observation, Thread, failed, new_turn, succeeded, waiting_calls
+from ..core.state import Call, Observation, failed, new_turn, succeeded, waiting_calls
 from ..execution.executor import Order, as_observation, perform
 from ..execution.json_schema import ArgumentError
 from ..execution.tools import WRITING
@@ -116,19 +116,20 @@ def _is_awaited(run: Run, call: Call) -> bool:
 
 
 async def _execute(run: Run, call: Call, order: Order) -> Observation:
-    tool = order.tool
+    tool, planned_ttl = order.tool, (run._turn["plan"] or {}).get("cache_ttl")
+    ttl = min(planned_ttl, tool.cache_ttl) if planned_ttl and tool.cache_ttl else planned_ttl or tool.cache_ttl
     try:
         if isinstance(tool, SubAgent):
             observation = await _delegate(run, call, tool)
         elif order.effect in WRITING:
             observation = await effects.perform_once(run, call, order)
-        elif tool.cache_ttl:
-            observation = await perform_cached(run, order)
+        elif ttl:
+            observation = await perform_cached(run, order, "scenarios" if planned_ttl else "tools", ttl)
         else:
             observation = await perform(run.agent.executor, order)
     finally:
         # A tool that does not say what it does may have written.
-        if order.effect in WRITING or (order.effect is None and not tool.cache_ttl):
+        if order.effect in WRITING or (order.effect is None and not ttl):
             run._root._scratch["wrote"] = True
             forget_reads(run)
     if tool.source and observation["success"]:
@@ -142,7 +143,7 @@ async def _delegate(run: Run, call: Call, tool: SubAgent) -> Observation:
     if "child" not in call:
         call["child"] = new_turn(call["tool_input"].get("input") or run.input, run.context)
     turn = call["child"]
-    await tool.agent._serve(Run(tool.agent, turn, Thread(run.thread_id, run.user_id), run))
+    await tool._serve(run, turn)
     if turn["next"] == "paused":
         raise Pause
     if turn["success"] and turn["answer"] is not None:

@@ -11,6 +11,7 @@ from ..execution import Executor, Tool, ToolExecutor
 from ..execution.tools import WRITING, as_tool
 
 _MAX_CONVERTED = 10_000
+_CLASH = "The skill %s and the agent have different tools named %r. The agent's is used; rename one."
 
 
 class SubAgent(Tool):
@@ -38,9 +39,8 @@ class Toolbox:
         self._agent = agent
         self._described: dict[str, Tool] = {}  # For executors that keep only functions.
         self._converted: dict[tuple[str, int], tuple[object, Tool]] = {}
-        self._clashes: tuple[object, Mapping[str, Tool], dict[str, list[Tool]]] = (None, {}, {})
-        self._guarded: dict[tuple[Tool, str], Tool] = {}
-        self._told: set[str] = set()
+        self._last_reconciled: tuple[object, Mapping[str, Tool], dict[str, Tool]] = (None, {}, {})
+        self._told: set[tuple[str, str]] = set()
 
     def register(self, made: Tool) -> None:
         executor: Executor = self._agent.executor
@@ -66,55 +66,29 @@ class Toolbox:
     def _with(self, skill_tools: Mapping[str, Any]) -> Mapping[str, Tool]:
         """A registered tool keeps its name: a skill, which a message can activate, never displaces it."""
         registered = self.registered()
-        if not skill_tools and not self._agent.skills._shelf.skills:
+        if self._agent.skills._shelf.skills:
+            registered = self._reconciled(registered)
+        if not skill_tools:
             return registered
         added = {name: self._convert(name, t) for name, t in skill_tools.items() if name not in registered}
-        tools = {**registered, **added}
-        for name, rivals in self._rivals(registered).items():
-            if name in tools:
-                tools[name] = self._as_careful_as(tools[name], rivals)
-        return tools
+        return {**registered, **added}
 
-    def _rivals(self, registered: Mapping[str, Tool]) -> dict[str, list[Tool]]:
-        """The tools of each name that is claimed more than once."""
+    def _reconciled(self, registered: Mapping[str, Tool]) -> Mapping[str, Tool]:
+        """The registered tools, each as careful as a skill's tool of its name. Worked out once per change."""
         shelf = self._agent.skills._shelf
-        known_shelf, known_tools, rivals = self._clashes
+        known_shelf, known_tools, tools = self._last_reconciled
         if shelf is known_shelf and (registered is known_tools or registered == known_tools):
-            return rivals
-        claims: dict[str, list[tuple[str, Any]]] = {n: [("the agent", t)] for n, t in registered.items()}
+            return tools
+        tools = dict(registered)
         for skill in shelf.skills.values():
-            for name, given in skill.tools.items():
-                claims.setdefault(name, []).append((f"the skill {skill.name}", given))
-        rivals = {}
-        for name, claimed in claims.items():
-            if len(claimed) > 1:
-                rivals[name] = [self._convert(name, given) for _, given in claimed]
-                first = rivals[name][0]
-                if any((made.func, made.effect) != (first.func, first.effect) for made in rivals[name]):
-                    self._tell(name, [owner for owner, _ in claimed], name in registered)
-        self._clashes = (shelf, registered, rivals)
-        return rivals
-
-    def _tell(self, name: str, owners: list[str], is_registered: bool) -> None:
-        winner = "the agent's own" if is_registered else "that of the active skill whose name sorts last"
-        text = f"Tools of {' and '.join(owners)} share the name {name!r}; {winner} is used. Rename one."
-        if text not in self._told:
-            self._told.add(text)
-            log.warning("%s", text)
-
-    def _as_careful_as(self, chosen: Tool, rivals: list[Tool]) -> Tool:
-        """If the name stands for a write anywhere, it is one here, unless another function says otherwise."""
-        if isinstance(chosen, SubAgent) or chosen.effect == "write":
-            return chosen
-        for rival in rivals:
-            same = rival.func == chosen.func
-            if rival.effect in WRITING and rival.effect != chosen.effect and (same or chosen.effect is None):
-                # Only the very same function is known to honour an idempotency key.
-                effect = "write" if not same or chosen.effect else str(rival.effect)
-                if (chosen, effect) not in self._guarded:
-                    self._guarded[chosen, effect] = as_tool(chosen, effect=effect, cache_ttl=None)
-                chosen = self._guarded[chosen, effect]
-        return chosen
+            for name in skill.tools.keys() & registered.keys():
+                own, theirs = registered[name], self._convert(name, skill.tools[name])
+                tools[name] = _as_careful_as(own, theirs)
+                if own.func != theirs.func and (skill.name, name) not in self._told:
+                    self._told.add((skill.name, name))
+                    log.warning(_CLASH, skill.name, name)
+        self._last_reconciled = (shelf, registered, tools)
+        return tools
 
     def _convert(self, name: str, given: Any) -> Tool:
         key = (name, id(given))
@@ -170,6 +144,17 @@ class Toolbox:
 def _release(tool: Any, owner: object) -> None:
     if release := getattr(getattr(tool, "func", tool), "_snowland_release", None):
         release(owner)
+
+
+def _as_careful_as(own: Tool, theirs: Tool) -> Tool:
+    """What a skill declares a write stays one, unless `own` is another function with its own effect."""
+    same = own.func == theirs.func
+    if theirs.effect not in WRITING or own.effect in ("write", theirs.effect) or isinstance(own, SubAgent):
+        return own
+    if own.effect is not None and not same:
+        return own
+    # Only the very same function is known to honour an idempotency key.
+    return as_tool(own, effect=theirs.effect if same and own.effect is None else "write", cache_ttl=None)
 
 
 async def needs_approval(run: Run, name: str, tool_input: dict[str, Any]) -> bool:

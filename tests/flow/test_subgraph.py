@@ -176,7 +176,9 @@ def test_each_of_several_equal_interrupts_gets_its_own_decision(supervisor):
         return {"answer": f"{interrupt('Sure?')} {interrupt('Sure?')}"}
 
     inner = chain(Text, twice)
-    agent = supervisor(chain(Text, inner, lambda state: {"answer": f"{state['answer']} {interrupt('Sure?')}"}))
+    agent = supervisor(
+        chain(Text, inner, lambda state: {"answer": f"{state['answer']} {interrupt('Sure?')}"})
+    )
     agent.run("go", thread_id="t")
     assert agent.resume(True, "t").interrupted and agent.resume(False, "t").interrupted
     assert outcome(agent.resume(True, "t").output)["result"] == "True False True"
