@@ -52,6 +52,27 @@ def test_which_tools_are_worth_offering(question, made, offered):
     ] == offered
 
 
+@pytest.mark.parametrize(
+    ("question", "is_offered"),
+    [
+        ("Refunds?", True),
+        ("And A1001?", True),
+        ("My address is 120 Harbour Road.", False),
+        ("Thanks!", False),
+    ],
+)
+def test_a_skill_is_offered_once_and_its_activation_is_no_result(question, is_offered):
+    tools = [spec("activate_skill", "Load a skill.", name=TEXT)["function"]]
+    system = "Be kind.\n\nSkills (load one with activate_skill):\n- orders: Refund an order."
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
+    assert bool(Conversation(messages, tools).tools_worth_offering()) == is_offered
+    function = {"name": "activate_skill", "arguments": '{"name": "orders"}'}
+    messages.append({"role": "assistant", "content": "", "tool_calls": [{"id": "c", "function": function}]})
+    messages.append({"role": "tool", "tool_call_id": "c", "content": "It is active."})
+    after = Conversation(messages, [*tools, *TOOLS])
+    assert after.tools_worth_offering() == TOOLS and after.for_answering()[-1]["content"] == question
+
+
 class Writer:
     """An engine that would write `text`, from wherever the prompt has got to."""
 

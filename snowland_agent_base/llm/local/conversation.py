@@ -21,6 +21,9 @@ You have access to the following tools:
 The output MUST be in this format. If no function call is needed, make the list empty: '[]'.
 <tool_call>[{{"name": "func_name", "arguments": {{"argument": "value"}}}}]</tool_call>"""
 _CHOOSING_TURNS = 5
+_ANSWERING = "Now answer me from this result, in one or two sentences."
+# Its effect is in the system message. Shown as a result, it is what the model would tell the user about.
+_ACTIVATION = "activate_skill"
 
 # The model would begin its answer by copying these.
 _LONE_TAG = re.compile(r"^</?\w+( [^<>\n]*)?>$\n?", re.MULTILINE)
@@ -62,6 +65,7 @@ class Conversation:
     def __init__(self, messages: Sequence[Wire], tools: Sequence[Wire]) -> None:
         self._tools, self._system = tools, ""
         self._turns: list[tuple[Wire, list[Step]]] = []
+        self._has_activated = False
         calls: dict[str, Wire] = {}
         for message in messages:
             calls |= {call["id"]: call["function"] for call in message.get("tool_calls", ())}
@@ -69,6 +73,9 @@ class Conversation:
                 self._system = message["content"]
             elif message["role"] == "tool":
                 call = calls[message["tool_call_id"]]
+                if call["name"] == _ACTIVATION:
+                    self._has_activated = True
+                    continue
                 if not self._turns or self._turns[-1][0]["role"] != "user":
                     self._turns.append(({"role": "user", "content": ""}, []))
                 self._turns[-1][1].append(
@@ -76,6 +83,7 @@ class Conversation:
                 )
             elif "tool_calls" not in message:
                 self._turns.append((message, []))
+                self._has_activated = False
         self._question: str = self._turns[-1][0]["content"] if self._turns else ""
         self._steps = self._turns[-1][1] if self._turns else []
         self._known = normalize("\n".join([*(message["content"] for message in messages), _json(tools)]))
@@ -90,9 +98,7 @@ class Conversation:
         if not self._steps:  # Advice about tools that were not used makes the model refuse, or pretend.
             guidance = self._guidance(self._tools)
             rest = [paragraph for paragraph in rest if paragraph not in guidance]
-        return _messages(
-            "\n\n".join([persona, *rest]), self._turns, "Tell me the outcome in one or two sentences."
-        )
+        return _messages("\n\n".join([persona, *rest]), self._turns, _ANSWERING)
 
     def _guidance(self, tools: Sequence[Wire]) -> list[str]:
         """The system message's paragraphs that speak of these tools. The rest only slows the choice."""
@@ -101,14 +107,21 @@ class Conversation:
 
     def tools_worth_offering(self) -> list[Wire]:
         identifiers = set(_IDENTIFIER.findall(normalize(self._question)))
+        tools = [t for t in self._tools if t["name"] != _ACTIVATION or self._may_need_skill(t, identifiers)]
         if not self._steps:
-            return [] if not identifiers and self._is_answered_already() else list(self._tools)
+            return [] if not identifiers and self._is_answered_already() else tools
         # After a result, go on only for a part of the request that no call has touched.
         used = normalize(_json([step.arguments for step in self._steps]))
         if any(identifier not in used for identifier in identifiers):
-            return list(self._tools)
+            return tools
         untouched = _words(self._question) - _words(" ".join(step.name for step in self._steps))
-        return [tool for tool in self._tools if _words(tool["name"]) & untouched]
+        return [tool for tool in tools if _words(tool["name"]) & untouched]
+
+    def _may_need_skill(self, activation: Wire, identifiers: set[str]) -> bool:
+        """Once a turn, for a message with a word of the catalogue, or with a code such as A1001."""
+        has_code = any(re.search("[a-z]", identifier) for identifier in identifiers)
+        catalogue = _words(" ".join(self._guidance([activation])))
+        return not self._has_activated and (has_code or bool(_words(self._question) & catalogue))
 
     def _is_answered_already(self) -> bool:
         """Whether a line of the system message, such as a recalled note, fits better than any tool does."""

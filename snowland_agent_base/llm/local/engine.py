@@ -14,8 +14,8 @@ from .. import errors
 KEPT_PREFIXES = 4
 KEPT_TOKENS = 2500  # About 0.5 GB for the default model.
 _PROMPT_BLOCK = 512
-_WIDENED_FROM_TOKENS = 4
-_WIDENED_ROWS = 256
+_WIDENED_FROM_TOKENS = 6
+_WIDENED_ROWS = 512
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Engine:
             raise ConfigurationError("This model has no chat template; choose an instruction-tuned one.")
         self._model = self._library.AutoModelForCausalLM.from_pretrained(folder, dtype=self._torch.bfloat16)
         self._model.to(device).eval()
-        if device == "cpu" and not self._torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        if device == "cpu" and not _has_bfloat16(self._torch):
             _widen_products(self._torch, self._model)
         self.context: int = getattr(self._model.config.get_text_config(), "max_position_embeddings", 4096)
         ends = self._model.generation_config.eos_token_id
@@ -140,24 +140,34 @@ def _common(first: Sequence[int], second: Sequence[int]) -> int:
     return next(differing, min(len(first), len(second)))
 
 
+def _has_bfloat16(torch: Any) -> bool:
+    """oneDNN claims support on any AVX-512 processor, but on older ones it emulates, three times slower."""
+    if torch.backends.cpu.get_cpu_capability() == "AVX512":
+        return bool(torch.cpu._is_avx512_bf16_supported())
+    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
 def _widen_products(torch: Any, model: Any) -> None:
     """Read prompts in float32, a slice of the weights at a time.
 
     A processor without bfloat16 instructions multiplies that type several times slower, and a float32 copy
-    of the whole model would double its memory.
+    of the whole model would double its memory. For a few tokens, a matrix-vector product each is quickest.
     """
     layers = [module for module in model.modules() if type(module) is torch.nn.Linear]
     scratch = torch.empty(_WIDENED_ROWS * max((layer.in_features for layer in layers), default=0))
 
     def forward(layer: Any, inputs: Any) -> Any:
-        if inputs.numel() < _WIDENED_FROM_TOKENS * layer.in_features:
-            return torch.nn.functional.linear(inputs, layer.weight, layer.bias)
-        wide = inputs.float()
-        parts = [
-            torch.nn.functional.linear(wide, scratch[: rows.numel()].view(rows.shape).copy_(rows))
-            for rows in layer.weight.split(_WIDENED_ROWS)
-        ]
-        outputs = torch.cat(parts, -1)
+        vectors = inputs.reshape(-1, layer.in_features)
+        if 0 < len(vectors) < _WIDENED_FROM_TOKENS:
+            outputs = torch.stack([torch.mv(layer.weight, vector) for vector in vectors])
+        else:
+            wide = vectors.float()
+            parts = [
+                torch.nn.functional.linear(wide, scratch[: rows.numel()].view(rows.shape).copy_(rows))
+                for rows in layer.weight.split(_WIDENED_ROWS)
+            ]
+            outputs = torch.cat(parts, -1)
+        outputs = outputs.view(*inputs.shape[:-1], layer.out_features)
         return (outputs if layer.bias is None else outputs + layer.bias).to(inputs.dtype)
 
     for layer in layers:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ...core.errors import ConfigurationError, require
+from ...core.errors import ConfigurationError, SnowlandError, require
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 # Repositories also hold the same weights in other formats, and training logs: often ten times the size.
@@ -14,8 +14,8 @@ _NEEDED = re.compile(r"(\d+_\w+/)?[^/]+\.(json|txt|model|jinja|safetensors)")
 _UNNEEDED = re.compile(r"consolidated.*|.*_results\.json|trainer_state\.json")
 
 
-def model_folder(name: str) -> Path:
-    """The folder itself, the cached download, or a new download, in that order."""
+def folder_at_hand(name: str) -> Path | None:
+    """The folder itself, or the cached download. None for a hub id that is yet to be downloaded."""
     folder = Path(name).expanduser()
     if folder.is_dir():
         if not _is_complete(folder):
@@ -23,11 +23,15 @@ def model_folder(name: str) -> Path:
         return folder.resolve()
     if not _HUB_ID.fullmatch(name):
         raise ConfigurationError(f"{name!r} is neither a folder nor a Hugging Face model id.")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    hub = require("huggingface_hub", "local")
+    config = _hub().try_to_load_from_cache(name, "config.json")
+    return Path(config).parent if isinstance(config, str) and _is_complete(Path(config).parent) else None
+
+
+def model_folder(name: str) -> Path:
+    """The folder at hand, or else a new download."""
     try:
-        return _cached(hub, name) or _download(hub, name)
-    except ConfigurationError:
+        return folder_at_hand(name) or _download(_hub(), name)
+    except SnowlandError:
         raise
     except Exception as error:  # The hub's client raises its own errors, its HTTP library's and the disk's.
         if getattr(getattr(error, "response", None), "status_code", None) in (401, 403, 404):
@@ -49,10 +53,9 @@ def _is_complete(folder: Path) -> bool:
     return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
 
 
-def _cached(hub: Any, name: str) -> Path | None:
-    config = hub.try_to_load_from_cache(name, "config.json")
-    folder = Path(config).parent if isinstance(config, str) else None
-    return folder if folder and _is_complete(folder) else None
+def _hub() -> Any:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    return require("huggingface_hub", "local")
 
 
 def _download(hub: Any, name: str) -> Path:

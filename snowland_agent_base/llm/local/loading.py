@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from cachetools import LRUCache
 
-from ...core.errors import ConfigurationError, SnowlandError, require
+from ...core.errors import ConfigurationError, MissingExtraError, SnowlandError, require
 from .hub import first_line, model_folder
 
 T = TypeVar("T")
@@ -22,7 +22,11 @@ _loaded: LRUCache[tuple[object, ...], Any] = LRUCache(2)
 def load(name: str, library: str, read: Callable[[Path, str], T], device: str | None) -> T:
     for module in ("torch", library):
         if importlib.util.find_spec(module) is None:  # Say so before any download.
-            require(module, "local")
+            raise MissingExtraError(
+                f"A local model needs the 'local' extra ({module} is missing): "
+                'run pip install ".[local]" in the snowland-agent-base checkout, '
+                "or use a hosted model by setting DASHSCOPE_API_KEY or SNOWLAND_MODEL."
+            )
     folder = model_folder(name)
     with _lock:
         key = (read, folder, device)
