@@ -96,7 +96,10 @@ class _Chat:
             row("error", str(error) if isinstance(error, SnowlandError) else describe(error))
 
     def _answer(self, text: str) -> Any:
-        stream, view = self.agent.stream_events(text, thread_id=self.thread_id, user_id=self.user_id), TurnView()
+        stream, view = (
+            self.agent.stream_events(text, thread_id=self.thread_id, user_id=self.user_id),
+            TurnView(),
+        )
         try:
             events = iter(stream)
             while request := self._watch(events, view):

@@ -72,7 +72,9 @@ def _run(target: str, cases: Sequence["Case"], repeats: int) -> list["Attempt"]:
     from ..evaluation import run_cases
 
     errors, total = Console(stderr=True, markup=False, emoji=False, highlight=False), len(cases) * repeats
-    errors.print(shown(f"Running {counted(total, 'attempt')} with the real tools of {target}."), soft_wrap=True)
+    errors.print(
+        shown(f"Running {counted(total, 'attempt')} with the real tools of {target}."), soft_wrap=True
+    )
     columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}")
     bar = Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal)
     attempts: list[Attempt] = []

@@ -5,7 +5,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from rich.console import RenderableType
@@ -31,6 +31,8 @@ _STYLES = {
     "error": "bold red",
     "ok": "green",
     "FAILED": "bold red",
+    "note": "yellow",
+    "problem": "bold red",
 }
 
 
@@ -110,6 +112,12 @@ def own_screen() -> Iterator[list[str]]:
 def show_warnings(warnings: list[str]) -> None:
     while warnings:
         row("warning", warnings.pop(0))
+
+
+def waiting() -> AbstractContextManager[object]:
+    """A spinner, on a terminal."""
+    spinner = _beside("", Spinner("dots", style="dim"))
+    return Live(spinner, console=console, transient=True) if console.is_terminal else nullcontext()
 
 
 class TurnView:

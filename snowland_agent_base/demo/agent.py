@@ -8,7 +8,7 @@ from typing import Any
 
 from ..core.errors import describe
 from ..core.run import log
-from ..decision import AgentAction, Rule
+from ..decision import AgentAction, Rule, Scenario
 from ..execution import Tool, ToolContext, tool
 from ..graph import GraphAgent
 from ..llm import build_embedding, build_llm
@@ -16,6 +16,7 @@ from ..memory import VectorMemory
 from ..middleware import IdentifierGuard
 from ..perception import PerceptionLayer
 from ..skills import parse_skill_file
+from .dashboard import add_orders_panel
 from .shop import Shop
 
 _PERSONA = (
@@ -26,6 +27,16 @@ _GREETINGS = {
     "zh": "您好！我可以查询订单或办理退款。您的订单有 A1001、A1002 和 A1003。",
 }
 _ORDER_ID = r"\b[A-Za-z]\d{4}\b"
+_TRACKING = [
+    rf"\b(?:where is|where's|track|status of) (?:my |the )?(?:order|parcel|package|{_ORDER_ID})",
+    rf"(?:订单|快递|包裹|{_ORDER_ID}).{{0,12}}(?:到哪|在哪|状态|发货了)",
+]
+_STATUSES = {
+    "being packed": {"en": "is being packed", "zh": "正在打包"},
+    "shipped": {"en": "is on its way", "zh": "已发货，正在运送途中"},
+    "delivered": {"en": "has been delivered", "zh": "已送达"},
+    "refunded": {"en": "has been refunded", "zh": "已退款"},
+}
 
 
 def build_agent(folder: str | Path | None = None) -> "ShopAgent":
@@ -55,7 +66,9 @@ class ShopAgent(GraphAgent):
         orders.tools.update({each.name: each for each in _tools(self.shop)})
         self.add_skill(orders)
         self.add_rule(Rule("greeting", lambda text, ctx: ctx["intent"] == "greeting", _greet))
+        self.add_rule(_tracking())
         self.use(IdentifierGuard())
+        add_orders_panel(self, self.shop, home / "panels.db")
 
     def close(self) -> None:
         super().close()
@@ -67,10 +80,30 @@ def _greet(text: str, ctx: dict[str, Any]) -> AgentAction:
     return AgentAction(final_answer=_GREETINGS.get(ctx["language"], _GREETINGS["en"]))
 
 
+def _tracking() -> Scenario:
+    ask = {"en": "What is the order number?", "zh": "请问订单号是多少？"}
+    return Scenario(
+        "track-order",
+        regex=_TRACKING,
+        exclude=["refund", "money back", "cancel", "退", "取消"],
+        slots={"order_id": {"entity": "ORDER_ID", "ask": ask}},
+        steps=[{"tool": "get_order", "name": "order"}],
+        answer=_tell_status,
+    )
+
+
+def _tell_status(values: dict[str, Any]) -> str:
+    order = values["order"]
+    status = _STATUSES[order["status"]]
+    if values["language"] == "zh":
+        return f"您的订单 {order['order_id']} {status['zh']}。"
+    return f"Your {order['item']}, order {order['order_id']}, {status['en']}."
+
+
 def _tools(shop: Shop) -> list[Tool]:
     """The customer is taken from the run, never from the model."""
 
-    @tool(effect="read", retries=1)
+    @tool(effect="read")
     def get_order(order_id: str, call: ToolContext) -> dict[str, str]:
         """Look up an order's item, price and status."""
         return shop.order(call.user_id, order_id)

@@ -7,7 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import FormatVersionError, SnowlandError
+from ..core.errors import FormatVersionError, ToolError
 from ..core.text import normalize
 
 FORMAT = 1
@@ -24,14 +24,14 @@ INSERT OR IGNORE INTO orders VALUES ('another-customer', 'B2001', 'espresso mach
 PRAGMA user_version = {FORMAT};
 """
 # Every customer finds a copy of these, so that the shop can be tried under any user id.
-SAMPLE_ORDERS = (
+_SAMPLE_ORDERS = (
     ("A1001", "kettle", 3900, "delivered"),
     ("A1002", "desk lamp", 2450, "shipped"),
     ("A1003", "teapot", 1800, "being packed"),
 )
 
 
-class ShopError(SnowlandError):
+class ShopError(ToolError):
     """The shop refuses a request."""
 
 
@@ -47,9 +47,11 @@ class Shop:
 
     def order(self, customer: str | None, order_id: str) -> dict[str, str]:
         with self._transaction() as database:
-            row = _own_order(database, customer, order_id)
-        paid = _dollars(row["cents"])
-        return {"order_id": row["order_id"], "item": row["item"], "paid": paid, "status": row["status"]}
+            return _described(_own_order(database, customer, order_id))
+
+    def orders(self, customer: str | None) -> list[dict[str, str]]:
+        with self._transaction() as database:
+            return [_described(row) for row in _own_orders(database, customer)]
 
     def refund(self, customer: str | None, order_id: str, amount: float, idempotency_key: str) -> str:
         """Pay back all or part of an order, once. The same key again gives the same receipt."""
@@ -84,16 +86,26 @@ class Shop:
             yield database
 
 
-def _own_order(database: sqlite3.Connection, customer: str | None, order_id: str) -> Any:
-    customer, order_id = customer or "", normalize(order_id).lstrip("#").upper()
+def _own_orders(database: sqlite3.Connection, customer: str | None) -> list[sqlite3.Row]:
+    owner = customer or ""
     database.executemany(
-        "INSERT OR IGNORE INTO orders VALUES (?, ?, ?, ?, ?)", [(customer, *order) for order in SAMPLE_ORDERS]
+        "INSERT OR IGNORE INTO orders VALUES (?, ?, ?, ?, ?)", [(owner, *order) for order in _SAMPLE_ORDERS]
     )
-    query = "SELECT * FROM orders WHERE customer = ? AND order_id = ?"
-    row = database.execute(query, (customer, order_id)).fetchone()
-    if row is None:  # The same words for someone else's order as for none, so that they give nothing away.
-        raise ShopError(f"This customer has no order {order_id[:40]}.")
-    return row
+    return database.execute("SELECT * FROM orders WHERE customer = ? ORDER BY order_id", (owner,)).fetchall()
+
+
+def _own_order(database: sqlite3.Connection, customer: str | None, order_id: str) -> sqlite3.Row:
+    order_id = normalize(order_id).lstrip("#").upper()
+    for row in _own_orders(database, customer):
+        if row["order_id"] == order_id:
+            return row
+    # The same words for someone else's order as for none, so that they give nothing away.
+    raise ShopError(f"This customer has no order {order_id[:40]}.")
+
+
+def _described(row: sqlite3.Row) -> dict[str, str]:
+    paid = _dollars(row["cents"])
+    return {"order_id": row["order_id"], "item": row["item"], "paid": paid, "status": row["status"]}
 
 
 def _receipt(database: sqlite3.Connection, idempotency_key: str) -> str | None:

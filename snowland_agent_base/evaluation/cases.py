@@ -124,8 +124,6 @@ def _first_problem(error: ValidationError) -> tuple[list[str | int], str]:
 def _line_of(node: Any, path: Sequence[str | int], line: int) -> int:
     """The line of the deepest part of `path` that the file has; a shorthand leaves some parts out."""
     for part in path:
-        if isinstance(node, YamlMapping) and isinstance(part, str) and part in node:
-            node, line = node[part], node.lines[part]
-        elif isinstance(node, YamlList) and isinstance(part, int):
+        if (isinstance(node, YamlMapping) and isinstance(part, str) and part in node) or (isinstance(node, YamlList) and isinstance(part, int)):
             node, line = node[part], node.lines[part]
     return line

@@ -59,7 +59,9 @@ def _counts(attempts: Sequence[Attempt]) -> dict[str, str]:
     }
 
 
-def _add(parent: ElementTree.Element | None, tag: str, text: str = "", /, **given: str) -> ElementTree.Element:
+def _add(
+    parent: ElementTree.Element | None, tag: str, text: str = "", /, **given: str
+) -> ElementTree.Element:
     element = ElementTree.Element(tag, {name: _legal(value) for name, value in given.items()})
     element.text = _legal(text)
     if parent is not None:

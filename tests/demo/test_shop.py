@@ -1,0 +1,46 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+import pytest
+
+from snowland_agent_base import FormatVersionError
+from snowland_agent_base.demo import Shop, ShopError
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return Shop(tmp_path / "shop.db")
+
+
+def test_any_customer_has_orders_of_their_own(shop):
+    assert shop.refund("ann", "#ａ１００１", 39, "key") == "Refunded $39.00 for order A1001."
+    statuses = [shop.order(customer, "A1001")["status"] for customer in ("ann", "陈'--", None)]
+    assert statuses == ["refunded", "delivered", "delivered"]
+    with pytest.raises(ShopError, match="no order B2001"):
+        shop.order("ann", "B2001")
+
+
+@pytest.mark.parametrize("amount", [0, -1, 39.01, 0.001, float("nan"), float("inf")])
+def test_a_wrong_amount_is_refused(shop, amount):
+    with pytest.raises(ShopError, match="whole cents"):
+        shop.refund("ann", "A1001", amount, "key")
+    assert shop.refunds() == []
+
+
+def test_an_order_is_refunded_once(shop):
+    def refund(key):
+        with suppress(ShopError):
+            return shop.refund("ann", "A1002", 19.99, key)
+
+    with ThreadPoolExecutor() as threads:
+        receipts = list(filter(None, threads.map(refund, "abcd")))
+    (made,) = shop.refunds()
+    assert receipts == [refund(made["idempotency_key"])] and made["cents"] == 1999
+
+
+def test_a_newer_database_is_refused(shop):
+    with closing(sqlite3.connect(shop.path)) as database:
+        database.execute("PRAGMA user_version = 99")
+    with pytest.raises(FormatVersionError):
+        Shop(shop.path)
