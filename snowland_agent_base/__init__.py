@@ -17,7 +17,7 @@ _EXPORTS = {
     "core.run": "Run current_run",
     "middleware": "IdentifierGuard Middleware ModelRequest RunLimits SlidingWindow TokenBudget ToolCall",
     "core.errors": "ApprovalError ConfigurationError FormatVersionError InputError LedgerError "
-    "MissingExtraError OutcomeUnknownError SnowlandError ThreadAccessError ThreadBusyError",
+    "MissingExtraError OutcomeUnknownError SnowlandError ThreadAccessError ThreadBusyError ToolError",
     "perception": "PerceptionLayer",
     "decision": "AgentAction AnswerCache DecisionLayer Rule Scenario Triage",
     "execution": "ExpressionError Tool ToolContext ToolExecutor calculator evaluate_expression tool",
