@@ -98,6 +98,11 @@ class Run:
         return self._root._turn["usage"]
 
     @property
+    def citations(self) -> list[Any]:
+        """The sources so far. Read it; add to it with `cite`."""
+        return self._root._turn["citations"]
+
+    @property
     def artifacts(self) -> dict[str, Any]:
         """JSON values that tools and agents share during this turn; they are returned in its result."""
         return self._root._turn["artifacts"]
@@ -114,6 +119,7 @@ class Run:
         if not isinstance(type, str):
             type, fields = "custom", type | fields
         event = {"type": type, "run_id": self.id, "thread_id": self.thread_id, "agent": self.agent.name}
+        event["user_id"] = self.user_id
         event |= fields
         if self.parent is not None:
             event["depth"] = len(self._lineage()) - 1

@@ -22,7 +22,7 @@ def test_events_follow_the_steps_and_tokens_add_up_to_the_answer(make_agent, wat
     agent = make_agent([{**ADD, "thought": "Let me add."}, "The sum is three."], tools=[calculator])
     events, result = watch(agent, "1+2?")
     kinds = [event["type"] for event in events if event["type"] not in ("token", "model")]
-    assert kinds == ["start", "thought", "action", "observation", "answer", "end"]
+    assert kinds == ["start", "message", "thought", "action", "observation", "answer", "end"]
     assert tokens(events) == ["The", " sum", " is", " three."]
     assert events[-1]["result"] == result and json.dumps(events)
     assert {event["run_id"] for event in events} == {result["run_id"]}

@@ -1,0 +1,156 @@
+"""The journal as an application reaches it: a listener that records, and middleware that recalls."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, Self
+
+from ..core import waiting
+from ..core.errors import ConfigurationError, InputError, InputTypeError
+from ..core.middleware import Middleware, ModelRequest, Proceed
+from ..core.plain import plain
+from ..core.run import Event, Run
+from ..core.workers import Job, spawn
+from ..ledger.database import open_database
+from ..runtime.inputs import checked_id
+from .entries import ACTORS, FORGET, KINDS, MAX_VALUE_CHARACTERS, entry_of, note
+from .store import Store
+from .summary import READ_ENTRIES, summarise
+from .writer import Writer
+
+MAX_ENTRIES_READ = 10_000
+RECALL_SECONDS = 3.0
+
+_KIND = re.compile(r"[\w.-]{1,64}")
+
+
+class Journal:
+    """Entries in `sqlite:///file`, a file's path or `postgresql://…`. Agents and processes may share one."""
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        if not isinstance(location, str | os.PathLike):
+            raise ConfigurationError(
+                f"A journal needs a database URL or a path, not {type(location).__name__}."
+            )
+        self._store = Store(open_database(location))
+        self._writer = Writer(self._store)
+
+    def attach(self, agent: Any, *, recall: bool = True) -> Self:
+        """Record the agent's runs. With `recall`, its model also reads a summary of the user's entries."""
+        if self._listen in agent._listeners:
+            raise ConfigurationError("This journal is already attached to this agent.")
+        agent.on(self._listen)
+        agent._closers.append(self.close)
+        if recall:
+            agent.use(_Recall(self))
+        return self
+
+    def record(
+        self,
+        actor: str,
+        kind: str,
+        data: Mapping[str, Any] | None = None,
+        *,
+        user_id: str | None = None,
+        thread_id: str | None = None,
+    ) -> None:
+        """Add something that happened outside the agent. It does not wait for the database."""
+        if actor not in ACTORS:
+            raise InputError(f"`actor` must be one of {', '.join(ACTORS)}; got {actor!r:.100}.")
+        if not isinstance(kind, str) or not _KIND.fullmatch(kind) or kind in KINDS:
+            raise InputError(
+                f"`kind` must be one word of at most 64 characters, other than {', '.join(sorted(KINDS))}."
+            )
+        if not isinstance(data, Mapping | None):
+            raise InputTypeError(f"`data` must be a dict, not {type(data).__name__}.")
+        address = checked_id(user_id, "user_id"), checked_id(thread_id, "thread_id")
+        entry = note(actor, kind, plain(data or {}), *address)
+        if len(entry.data) > MAX_VALUE_CHARACTERS:
+            raise InputError(f"`data` is larger than {MAX_VALUE_CHARACTERS:,} characters of JSON.")
+        self._writer.put(entry)
+
+    def entries(
+        self,
+        *,
+        user_id: str | None = None,
+        thread_id: str | None = None,
+        kind: str | None = None,
+        after: int | None = None,
+        limit: int = 100,
+    ) -> list[dict[str, Any]]:
+        """For operators: the latest entries, or those after an `id`; the oldest first. None is no filter."""
+        if not isinstance(limit, int) or not 0 < limit <= MAX_ENTRIES_READ:
+            raise InputError(f"`limit` must be 1 to {MAX_ENTRIES_READ:,}; page on with `after`.")
+        if after is not None and not (isinstance(after, int) and 0 <= after < 2**63):
+            raise InputError("`after` must be the `id` of an entry, or 0 to read from the start.")
+        filters = {"user_id": user_id, "thread_id": thread_id, "kind": kind}
+        conditions = {f"{name} = ?": checked_id(value, name) for name, value in filters.items()}
+        self.flush()
+        found = self._store.select({**conditions, "id > ?": after}, limit, newest_first=after is None)
+        return found[::-1] if after is None else found
+
+    def summary(self, user_id: str | None) -> str:
+        """The block that is recalled into this user's prompts; "" if there is nothing, or no user."""
+        return self._summary(checked_id(user_id, "user_id"), None)
+
+    def forget(self, user_id: str) -> None:
+        """Stop recalling the user's entries so far. They stay in the journal."""
+        if user_id is None:
+            raise InputError("This needs a `user_id`.")
+        self._writer.put(note("user", FORGET, {}, checked_id(user_id, "user_id")))
+
+    def flush(self) -> None:
+        """Wait until the entries so far are in the database, or raise `LedgerError`."""
+        self._writer.flush()
+
+    def close(self) -> None:
+        """Flush, and close the connections until they are needed again. Closing an agent does this too."""
+        try:
+            self.flush()
+        finally:
+            self._store.close()
+
+    def _listen(self, event: Event) -> None:
+        if (entry := entry_of(event)) is not None:
+            self._writer.put(entry)
+
+    def _summary(self, user_id: str | None, but_thread: str | None) -> str:
+        if user_id is None:
+            return ""
+        if self._writer.holds(
+            lambda entry: entry.user_id == user_id and (entry.run_id is None or entry.thread_id != but_thread)
+        ):
+            self.flush()
+        # The model has this thread's runs as messages; without them, the prompt stays the same and cached.
+        conditions = {"user_id = ?": user_id, "(run_id IS NULL OR thread_id <> ?)": but_thread}
+        return summarise(self._store.select(conditions, READ_ENTRIES, newest_first=True))
+
+
+class _Recall(Middleware):
+    _loopless = True
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._key = f"journal.{id(journal)}"
+        self._overdue: Job[str] | None = None
+
+    async def model(self, run: Run, request: ModelRequest, proceed: Proceed) -> Any:
+        scratch = run._root._scratch
+        if self._key not in scratch:
+            scratch[self._key] = "" if run.user_id is None else await self._read(run)
+        if block := scratch[self._key]:
+            request = request.replace(system=f"{request.system}\n\n{block}")
+        return await proceed(request)
+
+    async def _read(self, run: Run) -> str:
+        try:
+            if self._overdue is not None and not self._overdue.done:  # More reads would only pile up.
+                raise TimeoutError("The journal has not answered an earlier read yet.")
+            job = spawn(self._journal._summary, run.user_id, run.thread_id)
+            if not await waiting.wait_for(job, RECALL_SECONDS, run._abort):
+                self._overdue = job
+                raise TimeoutError(f"The journal did not answer in {RECALL_SECONDS:g} s.")
+            return job.result()
+        except Exception as error:
+            run._degrade("journal", error)
+            return ""
