@@ -1,44 +1,74 @@
 """A bounded cache whose entries belong to a user and expire."""
 
+import hashlib
 import threading
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from cachetools import TLRUCache
+
+from .plain import canonical_json
+
+MAX_ENTRIES = 10_000
+Entry = tuple[Any, float, float]  # The value, when it was read, and its time to live.
+
+
+def digest(value: Any) -> bytes:
+    """A short key for a JSON value, so that a large context does not stay in memory with each entry."""
+    return hashlib.blake2b(canonical_json(value).encode(errors="surrogatepass"), digest_size=16).digest()
+
+
+def _expiry(_key: Hashable, entry: Entry, now: float) -> float:
+    return now + entry[2]
 
 
 class Cache:
     """Values are shared, not copied: store text, or copy what you hand out."""
 
-    def __init__(self, max_entries: int = 10_000) -> None:
-        self._entries: TLRUCache[Hashable, tuple[Any, float, float]] = TLRUCache(
-            max_entries, lambda _key, entry, now: now + entry[2]
-        )
-        self._wrote_at: dict[str | None, float] = {}
+    def __init__(self, max_entries: int = MAX_ENTRIES) -> None:
+        self._entries: TLRUCache[tuple[Hashable, Hashable], Entry] = TLRUCache(max_entries, _expiry)
+        self._wrote_at: dict[Hashable, float] = {}
         self._cleared_at = 0.0
         self._lock = threading.Lock()
         self._hits = self._misses = 0
 
     def get(self, user_id: str | None, key: Hashable) -> Any | None:
-        with self._lock:
-            entry = self._entries.get((user_id, key))
-            if entry is None or entry[1] < self._wrote_at.get(user_id, self._cleared_at):
-                self._misses += 1
-                return None
-            self._hits += 1
-            return entry[0]
+        return self.first((user_id,), key)
 
-    def put(self, user_id: str | None, key: Hashable, value: Any, ttl: float, read_at: float) -> None:
+    def first(self, owners: Iterable[Hashable], key: Hashable) -> Any | None:
+        """The value of the first owner who has one. It counts as one hit or one miss."""
+        with self._lock:
+            for owner in owners:
+                try:
+                    entry = self._entries[owner, key]
+                except KeyError:
+                    continue
+                if self._is_fresh(owner, entry):
+                    self._hits += 1
+                    return entry[0]
+            self._misses += 1
+            return None
+
+    def _is_fresh(self, owner: Hashable, entry: Entry) -> bool:
+        return entry[1] >= self._wrote_at.get(owner, self._cleared_at)
+
+    def resize(self, max_entries: int) -> None:
+        with self._lock:
+            if max_entries != self._entries.maxsize:
+                self._entries = TLRUCache(max_entries, _expiry)
+
+    def put(self, user_id: Hashable, key: Hashable, value: Any, ttl: float, read_at: float) -> None:
         """`read_at` is `time.perf_counter()` from before the value was read, so that a write which came
         in between makes it stale."""
         with self._lock:
-            self._entries[user_id, key] = (value, read_at, ttl)
+            if self._is_fresh(user_id, entry := (value, read_at, ttl)):
+                self._entries[user_id, key] = entry
 
     def invalidate(self, user_id: str | None) -> None:
         with self._lock:
             self._wrote_at[user_id] = time.perf_counter()
-            crowded = len(self._wrote_at) > self._entries.maxsize
+            crowded = len(self._wrote_at) > max(self._entries.maxsize, MAX_ENTRIES)
         if crowded:
             self.clear()
 

@@ -8,10 +8,12 @@ from .layer import Decider, DecisionLayer
 from .rules import Rule
 
 if TYPE_CHECKING:
+    from .answers import AnswerCache
     from .scenarios import Scenario
+    from .triage import Triage
 
-__all__ = ["AgentAction", "Decider", "DecisionLayer", "Rule", "Scenario"]
-_ON_FIRST_USE = {"Scenario": "scenarios"}
+__all__ = ["AgentAction", "AnswerCache", "Decider", "DecisionLayer", "Rule", "Scenario", "Triage"]
+_ON_FIRST_USE = {"AnswerCache": "answers", "Scenario": "scenarios", "Triage": "triage"}
 
 
 def __getattr__(name: str) -> Any:

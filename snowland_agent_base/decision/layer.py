@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from langchain_core.exceptions import ContextOverflowError, IncompleteStreamError, ModelError
 
-from ..core.errors import ConfigurationError, describe
+from ..core.errors import ConfigurationError, ScriptError, describe
 from ..core.middleware import ModelRequest
 from ..core.replies import give_up
 from ..core.run import Run
@@ -13,7 +13,7 @@ from ..messages import user_message
 from .action import AgentAction
 from .model import ModelCaller, ModelCallError
 from .repeats import is_repeat, keeps_failing
-from .reply import UnreadableReplyError, read_reply
+from .reply import _CUT_SHORT, UnreadableReplyError, finish_reason, read_reply
 from .rules import CASCADE, Shortcut
 
 DEFAULT_PERSONA = "You are a helpful assistant. Answer in the user's language."
@@ -98,6 +98,8 @@ class DecisionLayer:
                 action = await rule._plan(run, context)
                 if action is not None:
                     return checked(action)
+            except ScriptError:
+                raise
             except Exception as error:
                 run._degrade("decision", f"{rule.name}: {describe(error)}")
         return None
@@ -126,6 +128,10 @@ class DecisionLayer:
                 reply, binding = await self._caller.decide(run, sent, shrink)
                 actions = read_reply(reply, binding.names, binding.native)
                 if actions[0].is_final:
+                    # For the answer cache, which must not keep an answer that was cut short.
+                    run._scratch["said"] = (
+                        "" if finish_reason(reply) in _CUT_SHORT else actions[0].final_answer
+                    )
                     return actions
                 if must_answer:
                     raise UnreadableReplyError(f"It kept calling {actions[0].tool}. {_ANSWER_NOW}")

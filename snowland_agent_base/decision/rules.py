@@ -1,10 +1,10 @@
 """Rules decide without the main model."""
 
 import inspect
-import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from ..core import waiting
 from ..core.errors import ConfigurationError
 from ..core.run import Run
 from .action import AgentAction
@@ -42,12 +42,21 @@ class Shortcut:
 
 def pass_over(run: Run, why: str) -> AgentAction | None:
     """Pass, and leave the reason for `snowland explain`."""
-    run._scratch["passed"] = why
+    run._scratch["why"] = why
     return None
 
 
+async def persona_of(run: Run) -> str | None:
+    """The persona that the main model would be given for this message."""
+    agent, scratch = run.agent, run._scratch
+    if "persona" not in scratch and agent._overrides("_build_system_prompt"):
+        scratch["persona"] = await waiting.call_either(agent._build_system_prompt, run.input, run.perception)
+    persona: str | None = scratch.get("persona") or agent.decision.system_prompt
+    return persona
+
+
 def is_seconds(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value <= math.inf
+    return isinstance(value, int | float) and not isinstance(value, bool) and value > 0
 
 
 def remember_question(run: Run, question: dict[str, Any]) -> None:
@@ -86,8 +95,8 @@ class Rule(Shortcut):
 
     async def _plan(self, run: Run, context: Context) -> AgentAction | None:
         if not await _evaluate(run, self.predicate, context):
-            return None
-        action = self.action
+            return pass_over(run, "its predicate is false")
+        action, run._scratch["why"] = self.action, "its predicate is true"
         return action if isinstance(action, AgentAction) else await _evaluate(run, action, context)
 
 

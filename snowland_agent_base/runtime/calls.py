@@ -117,7 +117,7 @@ def _is_awaited(run: Run, call: Call) -> bool:
 
 async def _execute(run: Run, call: Call, order: Order) -> Observation:
     tool, planned_ttl = order.tool, (run._turn["plan"] or {}).get("cache_ttl")
-    ttl = min(planned_ttl, tool.cache_ttl) if planned_ttl and tool.cache_ttl else planned_ttl or tool.cache_ttl
+    ttl = min(planned_ttl, tool.cache_ttl or planned_ttl) if planned_ttl else tool.cache_ttl
     try:
         if isinstance(tool, SubAgent):
             observation = await _delegate(run, call, tool)

@@ -4,7 +4,8 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ..core.plain import as_text, canonical_json, plain
+from ..core.cache import digest
+from ..core.plain import as_text, plain
 from ..core.run import Run
 from ..core.state import Observation, succeeded
 from ..core.text import excerpt
@@ -40,15 +41,15 @@ def forget_reads(run: Run) -> None:
         each.agent._invalidate_caches(run.user_id)
 
 
-async def perform_cached(run: Run, order: Order) -> Observation:
-    tool, cache = order.tool, run.agent._cache("tools")
-    # The tool can see the context and, through a ToolContext, the thread; so its result may depend on them.
+async def perform_cached(run: Run, order: Order, name: str, ttl: float) -> Observation:
+    tool, cache = order.tool, run.agent._cache(name)
+    # A result may depend on the context, the variables and, through a ToolContext, a guest's thread.
     thread = run.thread_id if tool._signature.context_names and run.user_id is None else None
-    key = (tool, canonical_json([order.arguments.json, run.context, thread]))
+    key = (tool, ttl, digest([order.arguments.json, run.context, plain(run.variables), thread]))
     if hit := cache.get(run.user_id, key):
         return succeeded(tool.name, plain(hit[0]))
     read_at = time.perf_counter()
     observation = await perform(run.agent.executor, order)
     if observation["success"]:
-        cache.put(run.user_id, key, (capped(observation["result"]),), tool.cache_ttl, read_at)
+        cache.put(run.user_id, key, (capped(observation["result"]),), ttl, read_at)
     return observation

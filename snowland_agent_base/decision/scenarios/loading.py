@@ -60,7 +60,7 @@ def _entries(file: Path) -> list[tuple[Place, Any]]:
     if isinstance(document, Mapping) and isinstance(document.get("version"), str):
         if document["version"] not in (str(FORMAT), f"{FORMAT}.0"):
             raise (place / "version").error(
-                f"this release reads version {FORMAT} of the format, not {document['version']!r:.20}; upgrade."
+                f"this release reads format version {FORMAT}, not {document['version']!r:.20}; upgrade."
             )
         document = {key: value for key, value in document.items() if key != "version"}
     if isinstance(document, Mapping) and "scenarios" in document:

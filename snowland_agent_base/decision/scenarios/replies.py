@@ -10,12 +10,11 @@ _WORD = re.compile(f"[{HAN}]|[^\\W_{HAN}]+")
 _FILLERS = frozenset(
     """
     a about ah am an and believe be code course d for found from go got here hi hello hmm i id in is it its
-    just let ll look m make me mine my no number of oh ok okay on one order please pls reference right s
+    just let ll look m make me mine my number of oh ok okay on one order please pls reference right s
     say see should so sorry sure thank thanks that the think this to try um was well would yeah yep yes you
     actually mean meant dollar dollars usd yuan rmb euro euros pound pounds
-    我 的 是 就 这 那 个 号 码 单 订 编 为 在 好 嗯 哦 噢 啊 呀 吧 呢 哈 啦 了 请 谢 您 你 麻 烦 应 该 对 找 到 元 块 钱 给 一 下
     """.split()  # noqa: SIM905
-) - {"no"}
+) | frozenset("我的是就这那个号码单订编为在好嗯哦噢啊呀吧呢哈啦了请谢您你麻烦应该对找到元块钱给一下")
 _WITHDRAWN = re.compile(
     r"\b(?:never ?mind|forget (?:it|that|about)|no thanks?|not now|(?:don'?t|do not) (?:know|want|bother)|"
     r"not sure|no idea|changed my mind|cancel (?:that|it|this)|actually|instead|by the way|"

@@ -3,24 +3,20 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import islice
 from typing import Any, Self
 
 from ...core.plain import plain
 from ...core.run import Run, log
-from ...core.text import normalize
-from ...perception.patterns import narrow
 from ..action import AgentAction
 from ..rules import Context, Shortcut, is_seconds, open_question, pass_over, remember_question
-from . import replies
 from .chain import read_steps
 from .definition import Place
-from .slots import BUILT_IN_NAMES, MAX_MENTIONS, Mention, group_mentions, read_slots, remainder, settle
+from .form import Filling, Form, Values
+from .slots import BUILT_IN_NAMES, read_slots
 from .templates import MissingValueError, Wording
-from .triggers import Trigger
+from .triggers import Heard, Trigger, hear
 
 Regex = str | re.Pattern[str]
-Values = dict[str, Any]
 
 
 class Scenario(Shortcut):
@@ -63,6 +59,7 @@ class Scenario(Shortcut):
             raise place.error("it needs an `intent`, `keywords` or a `regex`, or a `description` for Triage.")
         groups = [group for each in self._trigger.regexes for group in each.groupindex]
         self._slots = read_slots(slots, groups, place / "slots")
+        self._form = Form(self._slots, self._trigger)
         names = [*BUILT_IN_NAMES, *self._slots]
         self._steps = read_steps(steps, names, place / "steps")
         if answer is None and not self._steps:
@@ -74,8 +71,6 @@ class Scenario(Shortcut):
         if cache_ttl is not None and cache_ttl != 0 and not is_seconds(cache_ttl):
             raise (place / "cache_ttl").error(f"expected a number of seconds; got {cache_ttl!r:.100}.")
         self.cache_ttl = cache_ttl
-        asks = [t.words for slot in self._slots.values() if slot.ask for t in slot.ask.templates.values()]
-        self._own_words = replies.words_of(" ".join((*self._slots, *self._trigger.keywords, *asks)))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> list[Self]:
@@ -95,8 +90,10 @@ class Scenario(Shortcut):
             raise self._at.error("nothing can start it; give it a trigger, or add a Triage to the agent.")
         for step in self._steps:
             step.check(tools)
-            if self.cache_ttl and tools[step.tool].effect in ("write", "idempotent"):
-                raise (self._at / "cache_ttl").error(f"{step.tool} writes, so its results cannot be cached.")
+            tool = tools[step.tool]
+            writes = tool.effect != "read" and (tool.effect or step.tool in agent.approval_tools)
+            if self.cache_ttl and (writes or hasattr(tool, "agent")):
+                raise (self._at / "cache_ttl").error(f"{step.tool} may write, so it cannot be cached.")
         self._check_perception(agent.perception)
 
     def _check_perception(self, perception: Any) -> None:
@@ -113,67 +110,66 @@ class Scenario(Shortcut):
                     raise (slot.place / "entity").unknown(kind, label, labels or ())
 
     async def _plan(self, run: Run, context: Context) -> AgentAction | None:
-        text, folded, question = narrow(run.input), normalize(run.input), open_question(run)
-        fired, why = self._trigger.match(text, folded, context.get("intent", "unknown"))
-        if question and question["scenario"] == self.name and question["slot"] in self._slots:
-            if (given := self._reply_to(question["slot"], run, context, fired)) is not None:
-                return self._begin(run, question["slots"] | given, "the customer gave what was asked")
+        heard = run._scratch.get("heard") or run._scratch.setdefault("heard", hear(run.input, context))
+        if self._slots and run._thread.messages and (filling := await self._reply(run, heard)):
+            return self._begin(run, filling, "the customer answers its question")
+        fired, why = self._trigger.match(heard)
         if not fired:
             return pass_over(run, why)
-        mentions = self._mentions(text, context.get("entities", ()))
-        given = settle(mentions, None)
-        if given is None:
+        if (filling := self._form.opened_by(heard)) is None:
             return pass_over(run, f"{why}, but it is unclear which value belongs in which slot")
-        # "Refund order 99" must not fall back on the order of the page, or on last turn's.
-        return self._begin(run, given, why, stray=bool(re.search(r"\d", remainder(text, mentions))))
+        return self._begin(run, filling, why)
 
-    def _mentions(self, text: str, entities: Iterable[Mapping[str, Any]]) -> list[Mention]:
-        found = [m for m in group_mentions(self._trigger.regexes, text) if not self._slots[m.slot].is_private]
-        taken = {mention[2:] for mention in found[:MAX_MENTIONS]}
-        for slot in self._slots.values():
-            own = islice(slot.mentions(text, entities), MAX_MENTIONS + 1)
-            found += [mention for mention in own if mention[2:] not in taken]
-        return found
-
-    def _reply_to(self, asked: str, run: Run, context: Context, fired: bool) -> Values | None:
-        """The slots that a message gives in reply to our question. None if it is no such reply."""
-        text, folded = narrow(run.input), normalize(run.input)
-        if self._trigger.excluded(folded):
+    async def _reply(self, run: Run, heard: Heard) -> Filling | None:
+        question, last = open_question(run), run._thread.messages[-1]["content"]
+        if question is None:
+            if not any(slot.ask.may_give(last) for slot in self._slots.values()):
+                return None
+        elif question["scenario"] != self.name or question["slot"] not in self._slots:
             return None
-        mentions = self._mentions(text, context.get("entities", ()))
-        given = settle(mentions, asked)
-        if given and replies.adds_nothing(remainder(text, mentions), self._own_words):
-            return given
-        others = (r for r in run.agent.decision.rules if isinstance(r, Scenario) and r is not self)
-        if any(other._trigger.match(text, folded, context.get("intent", ""))[0] for other in others):
-            return None
-        if fired and given and asked in given:
-            return given
-        if self._slots[asked].is_free and replies.is_free_answer(run.input):
-            return {asked: run.input.strip()}
-        return None
+        rivals = [r._trigger for r in run.agent.decision.rules if isinstance(r, Scenario) and r is not self]
+        state = (question["slot"], question["slots"]) if question else await self._form.replayed(run, rivals)
+        return self._form.replied(*state, heard, rivals) if state else None
 
-    def _begin(self, run: Run, given: Values, why: str, stray: bool = False) -> AgentAction | None:
+    def _summary(self) -> Values:
+        """What `Triage` is told of it."""
+        slots = {name: slot.summary() for name, slot in self._slots.items() if not slot.is_private}
+        about = self.description or ", ".join((*self._trigger.intents, *self._trigger.keywords)[:10])
+        return {"name": self.name, "description": about, "slots": slots}
+
+    def _chosen(self, run: Run, context: Context, values: Values) -> AgentAction | None:
+        """Start on a light model's word."""
+        heard, why = hear(run.input, context), f"the light model chose {self.name}"
+        if word := self._trigger.excluded(heard.folded):
+            return pass_over(run, f"{why}, but {word!r} is excluded")
+        said = [message["content"] for message in run._thread.messages[-20:] if message["role"] == "user"]
+        if (filling := self._form.proposed(values, heard, said)) is None:
+            return pass_over(run, f"{why}, but left out a value that the message has")
+        if (question := open_question(run)) and question["scenario"] == self.name:
+            filling = filling._replace(given=question["slots"] | filling.given)
+        return self._begin(run, filling, why)
+
+    def _begin(self, run: Run, filling: Filling, why: str) -> AgentAction | None:
         """Ask for the first slot that is missing, or else make the first call."""
-        slots, missing = {}, []
+        given, slots, missing = filling.given, {}, []
         for name, slot in self._slots.items():
-            value = given.get(name)
-            if value is None and (slot.is_free or not stray):
-                value = slot.known(run)
-            if value is None and not (slot.has_default and (slot.is_free or not stray)):
+            known = None if name in given else slot.known(run)
+            if name in given:
+                slots[name] = given[name]
+            elif known is None and not slot.has_default:
                 if slot.is_private:
                     return pass_over(run, f"{why}, but the context has no value for {name}")
                 missing.append(slot)
-            else:
-                slots[name] = slot.default if value is None else value
-        if missing and stray:
-            if any(slot.has_default or slot.known(run) is not None for slot in missing):
+            elif filling.stray and not (slot.is_private or (slot.is_free and known is None)):
+                # "Refund order 99" must not fall back on the order of the page, or on last turn's.
                 return pass_over(run, f"{why}, but the message has a number that fits no slot")
+            else:
+                slots[name] = slot.default if known is None else known
         self._activate_skills(run)
         plan = run._turn["plan"] = {"rule": self.name, "slots": slots, "tools": [s.tool for s in self._steps]}
-        thought = f"Scenario {self.name}: {why}."
+        thought, run._scratch["why"] = f"Scenario {self.name}: {why}.", why
         if missing:
-            question = missing[0].question(self._values(run, plan), run.language)
+            question = missing[0].ask.text(self._values(run, plan), run.language)
             remember_question(run, {"scenario": self.name, "slot": missing[0].name, "slots": given})
             return AgentAction(thought, final_answer=question)
         for name, slot in self._slots.items():
@@ -218,7 +214,8 @@ class Scenario(Shortcut):
                 name = step.source_of(key)
                 if name not in self._slots or any(s.may_use(name, _tool(run, s.tool)) for s in earlier):
                     return False
-                plan["slots"][name] = ran.get(key)
+                value = ran.get(key)
+                plan["slots"][name] = int(value) if type(value) is float and value.is_integer() else value
         return bool(last["action"]["tool"] == step.tool)
 
     def _next(self, run: Run, plan: Values, thought: str) -> AgentAction | None:
@@ -239,12 +236,11 @@ class Scenario(Shortcut):
         return AgentAction(thought, final_answer=answer) if answer else None
 
     def _values(self, run: Run, plan: Values) -> Values:
-        values = {name: getattr(run, name) for name in BUILT_IN_NAMES} | plan["slots"]
+        values: Values = {name: getattr(run, name) for name in BUILT_IN_NAMES} | plan["slots"]
         for step, taken in zip(self._steps, run.steps, strict=False):
             values[step.name] = taken["observation"]["result"]
         return values
 
 
 def _tool(run: Run, name: str) -> Any:
-    toolbox = run.agent._toolbox
-    return toolbox.find(run, name, any_skill=True) if run._turn["skills"] else toolbox.everything()[name]
+    return run.agent._toolbox.find(run, name, any_skill=True)

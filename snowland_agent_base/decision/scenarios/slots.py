@@ -15,10 +15,10 @@ from .templates import MissingValueError, Wording, look_up
 BUILT_IN_NAMES = ("input", "user_id", "thread_id", "context", "variables", "language")
 MAX_MENTIONS = 200
 _KEYS = ("entity", "pattern", "context", "variable", "default", "ask", "description")
-_ASK = {"en": "Could you tell me the {}?", "zh": "请提供{}。"}
 # A place inside one word or number: "A1001" is not in "A10012", nor "12" in "12.50" or "A-12".
 _INSIDE = re.compile(
-    r"(?<=[A-Za-z\d])[A-Za-z\d]|(?<=\d)[.,-]\d|(?<=\d[.,])\d|(?<=[A-Za-z\d]-)\d|(?<=\d)[万千百亿]"
+    r"(?<=[A-Za-z\d])[A-Za-z\d]|(?<=\d)(?:\.\d|,\d{3}(?!\d)|-[A-Za-z\d]|[%万千百亿])"
+    r"|(?<=[\d\s]\.)\d|(?<=\d,)\d{3}(?!\d)|(?<=-)\d"
 )
 
 
@@ -48,11 +48,13 @@ class Slot:
             for key in ("context", "variable", "description")
         )
         self.has_default, self.default = "default" in given, plain(given.get("default"))
-        self.ask = Wording(fields["ask"], names, place / "ask") if "ask" in fields else None
+        spoken = name.replace("_", " ")
+        usual = {"en": f"Could you tell me the {spoken}?", "zh": f"请提供{spoken}。"}
+        self.ask = Wording(fields.get("ask", usual), names, place / "ask")
         #: Whether any text will do, as for a reason or an address.
         self.is_free = not (self.labels or self.regex)
         #: Whether the value is the application's to give, never the customer's.
-        self.is_private = self.is_free and not self.ask and bool(self.context or self.variable)
+        self.is_private = self.is_free and "ask" not in fields and bool(self.context or self.variable)
         self._labels = {label.casefold() for label in self.labels or [name] * self.is_free}
 
     def mentions(self, text: str, entities: Iterable[Mapping[str, Any]]) -> Iterator[Mention]:
@@ -72,6 +74,26 @@ class Slot:
                 value = text[start:end].strip()
                 yield Mention(self.name, self.phrases.get(normalize(value), value), start, end)
 
+    def summary(self) -> str:
+        choices = f"one of: {', '.join(list(self.phrases.values())[:30])}" if self.phrases else None
+        return "; ".join(filter(None, (self.description or self.name.replace("_", " "), choices)))
+
+    def vouched(self, value: Any, said: str) -> str | None:
+        """A model's value as the customer wrote it. None if they did not, or if it does not fit."""
+        if self.is_private or type(value) not in (str, int, float) or not str(value).strip():
+            return None
+        if self.phrases:  # The developer's own words: "the big one" may be read as "large".
+            return self.phrases.get(normalize(str(value)))
+        wanted = re.escape(narrow(str(value)).strip())
+        if not isinstance(value, str):  # 12.5 stands for "12.50", and 12 for "12.00".
+            wanted = wanted.removesuffix("\\.0")
+            wanted += "0*" if "." in wanted else r"(?:\.0+)?"
+        written = (f[0] for f in re.finditer(wanted, said, re.IGNORECASE) if _is_whole(said, *f.span()))
+        if (found := next(written, None)) is None or self.regex is None or self.regex.fullmatch(found):
+            return found
+        # A pattern may need the words around the value, as `order (\d+)` does.
+        return found if any(mention.value == found for mention in self.mentions(said, ())) else None
+
     def known(self, run: Run) -> Any:
         """The value that the application gave or the thread kept; None if there is none."""
         key = self.context or (self.name if self.is_free and not self.variable else None)
@@ -80,11 +102,6 @@ class Slot:
                 if (value := look_up(source, str(key).split("."))) not in (None, ""):
                     return plain(value)
         return run.variables.get(self.variable) if self.variable else None
-
-    def question(self, values: Mapping[str, Any], language: str) -> str:
-        if self.ask:
-            return self.ask.text(values, language)
-        return _ASK[language].format(self.name.replace("_", " "))
 
 
 def read_slots(given: Any, groups: Iterable[str], place: Place) -> dict[str, Slot]:

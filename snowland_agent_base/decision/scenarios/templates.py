@@ -71,6 +71,16 @@ class Template:
         #: The path of a template that is one placeholder and nothing else.
         self.whole = self._parts[0][1] if alone else None
 
+    def may_give(self, text: str) -> bool:
+        """Whether `text` could have come from this template."""
+        position = 0
+        for index, (literal, _, _) in enumerate(self._parts):
+            found = text.find(literal, position)
+            if found < 0 or (found and not index):
+                return False
+            position = found + len(literal)
+        return bool(position and (self._parts[-1][1] or text.endswith(self._parts[-1][0])))
+
     def text(self, values: Mapping[str, Any], language: str = "en") -> str:
         pieces = []
         for literal, path, spec in self._parts:
@@ -104,6 +114,9 @@ class Wording:
         for language, text in texts.items():
             at = place / language if language else place
             self.templates[language] = Template(at.text(_unquoted(text, at)), names, at)
+
+    def may_give(self, text: str) -> bool:
+        return any(template.may_give(text) for template in self.templates.values())
 
     def text(self, values: Mapping[str, Any], language: str) -> str:
         template = self.templates.get(language) or next(iter(self.templates.values()))

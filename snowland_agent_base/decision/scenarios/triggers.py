@@ -1,10 +1,11 @@
 """Which messages start a scenario."""
 
 import re
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ...core.text import normalize, phrase_pattern
-from ...perception.patterns import _matches
+from ...perception.patterns import _matches, narrow
 from .definition import Place
 
 # Ends where the trigger starts. "Not" alone is left out: "it has not shipped" still asks about shipping.
@@ -13,9 +14,24 @@ _DECLINED = re.compile(
     r"without|stop)\b(?! (?:know|see|understand|remember|find|got|get|received?)\b)(?: [\w']+){0,4} "
     r"|\b(?:no|not an?) "
     r"|(?:(?<!要)不要|(?<!想)不想|(?<!用)不用|不需要?|不必|无需|(?<!是)不是要?|(?<![特分区级类识性告个差])别)"
-    r"[^,.;!?。 ]{0,4}|(?<![能可])不)$"
+    r"[^,.;!?。 ]{0,4}(?:[a-z\d]{1,30}的?)?|(?<![能可])不)$"
 )
+_CALLED_OFF = re.compile("[就先也还]?是?(?:不用|不要|不必|算)了")  # Starts where the trigger ends.
 _LOOK_BACK = 60
+
+
+class Heard(NamedTuple):
+    """A message, in the forms in which it is matched."""
+
+    original: str
+    text: str  # Full-width characters as ASCII; its case kept.
+    folded: str
+    intent: str
+    entities: Sequence[Mapping[str, Any]]
+
+
+def hear(text: str, seen: Mapping[str, Any]) -> Heard:
+    return Heard(text, narrow(text), normalize(text), seen.get("intent", "unknown"), seen.get("entities", ()))
 
 
 class Trigger:
@@ -38,23 +54,31 @@ class Trigger:
     def excluded(self, folded: str) -> str | None:
         return next((word for word, found in self._excluded.items() if found.search(folded)), None)
 
-    def match(self, text: str, folded: str, intent: str) -> tuple[bool, str]:
-        """Whether the message starts the scenario, and why. `text` is narrowed; `folded`, normalised."""
+    def match(self, heard: Heard) -> tuple[bool, str]:
+        """Whether the message starts the scenario, and why."""
+        _, text, folded, intent, _ = heard
         reason = f"intent {intent}" if intent in self.intents else None
         for word, pattern in self.keywords.items():
             for found in pattern.finditer(folded) if word in folded else ():
-                if _DECLINED.search(folded[max(found.start() - _LOOK_BACK, 0) : found.start()]):
+                if _is_declined(folded, found):
                     return False, f"the keyword {word!r} is negated"
                 reason = reason or f"keyword {word!r}"
         for regex in self.regexes:
             if match := next(_matches(regex, text), None):
-                before = text[max(match.start() - _LOOK_BACK, 0) : match.start()]
-                if _DECLINED.search(normalize(f"{before}|")[:-1]):
+                if _is_declined(text, match):
                     return False, "the regex is negated"
                 reason = reason or f"regex, on {match[0][:60]!r}"
-        if reason and (word := self.excluded(folded)):
-            return False, f"{reason}, but {word!r} is excluded"
+        if reason and (phrase := self.excluded(folded)):
+            return False, f"{reason}, but {phrase!r} is excluded"
         return bool(reason), reason or "no trigger matches"
+
+
+def _is_declined(text: str, found: re.Match[str]) -> bool:
+    before = text[max(found.start() - _LOOK_BACK, 0) : found.start()]
+    # The mark keeps a space at the end from being trimmed.
+    return bool(before and _DECLINED.search(normalize(f"{before}|")[:-1])) or bool(
+        _CALLED_OFF.match(text, found.end())
+    )
 
 
 def _phrases(given: Any, place: Place) -> dict[str, re.Pattern[str]]:

@@ -1,0 +1,100 @@
+"""Filling a scenario's slots: from the message that starts it, from replies, or on a light model's word."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from ...core import waiting
+from ...core.run import Run
+from ...core.text import normalize
+from ...perception.patterns import narrow
+from . import replies
+from .slots import MAX_MENTIONS, Mention, Slot, group_mentions, remainder, settle
+from .triggers import Heard, Trigger, hear
+
+Values = dict[str, Any]
+
+
+class Filling(NamedTuple):
+    """What the customer has given. `stray` tells of a number in the message that no slot took."""
+
+    given: Values
+    stray: bool = False
+
+
+class Form:
+    def __init__(self, slots: Mapping[str, Slot], trigger: Trigger) -> None:
+        self.slots, self._trigger = slots, trigger
+        asks = [template.words for slot in slots.values() for template in slot.ask.templates.values()]
+        self._own_words = replies.words_of(" ".join((*slots, *trigger.keywords, *asks)))
+
+    def opened_by(self, heard: Heard) -> Filling | None:
+        """None if it is unclear which value belongs in which slot."""
+        mentions = self._mentions(heard)
+        given = settle(mentions, None)
+        return None if given is None else Filling(given, _has_digit(remainder(heard.text, mentions)))
+
+    def replied(self, asked: str, earlier: Values, heard: Heard, rivals: Iterable[Trigger]) -> Filling | None:
+        """The slots after a reply to our question about `asked`. None if the message is no such reply."""
+        if self._trigger.excluded(heard.folded):
+            return None
+        mentions, fired = self._mentions(heard), self._trigger.match(heard)[0]
+        given, rest = settle(mentions, asked), remainder(heard.text, mentions)
+        is_free = self.slots[asked].is_free and asked not in (given or ())
+        corrects = any(normalize(earlier.get(k, v)) != normalize(v) for k, v in (given or {}).items())
+        if fired and corrects:
+            return None  # A new request, which takes nothing over from the last.
+        if given and replies.adds_nothing(rest, self._own_words):
+            # A bare "2" may be the free text that was asked for, as well as a new amount.
+            return None if is_free and corrects else Filling(earlier | given)
+        if any(rival.match(heard)[0] for rival in rivals):
+            return None
+        if is_free and replies.is_free_answer(heard.original):
+            return Filling(earlier | {asked: heard.original.strip()})
+        return Filling(earlier | given, _has_digit(rest)) if fired and given is not None else None
+
+    def proposed(self, values: Values, heard: Heard, said_before: Sequence[str]) -> Filling | None:
+        """Of a model's values, those that the customer wrote. None if it left one of theirs out."""
+        said, mentions = narrow("\n".join((*said_before, heard.text))), self._mentions(heard)
+        vouched = {name: slot.vouched(values.get(name), said) for name, slot in self.slots.items()}
+        given = {name: v for name, v in vouched.items() if v is not None} | (settle(mentions, None) or {})
+        rest = heard.folded
+        for value in sorted(map(normalize, given.values()), key=len, reverse=True):
+            rest = rest.replace(value, " ")
+        if any(normalize(mention.value) in rest for mention in mentions):
+            return None
+        return Filling(given, _has_digit(rest))
+
+    async def replayed(self, run: Run, rivals: Sequence[Trigger]) -> tuple[str, Values] | None:
+        """The slot that is being asked for and the values so far, from the messages alone: a conversation
+        that comes as `history=` has no notes."""
+        messages, exchanges = run._thread.messages, list[tuple[str, str]]()
+        for end in range(len(messages), max(len(messages) - 4 * len(self.slots), 1), -2):
+            said, question = messages[end - 2 : end]
+            asking = (name for name, slot in self.slots.items() if slot.ask.may_give(question["content"]))
+            if (said["role"], question["role"]) != ("user", "assistant") or not (name := next(asking, "")):
+                break
+            exchanges.insert(0, (said["content"], name))
+        state: tuple[str, Values] | None = None
+        for text, name in exchanges:
+            layer = run.agent.perception
+            heard = hear(text, await waiting.call_either(layer.perceive, text) if layer else {})
+            filling = self.replied(*state, heard, rivals) if state else None
+            if filling is None and self._trigger.match(heard)[0]:
+                filling = self.opened_by(heard)
+            state = (name, filling.given) if filling and name not in filling.given else None
+        return state
+
+    def _mentions(self, heard: Heard) -> list[Mention]:
+        grouped = islice(group_mentions(self._trigger.regexes, heard.text), MAX_MENTIONS + 1)
+        found = [mention for mention in grouped if not self.slots[mention.slot].is_private]
+        taken = {mention[2:] for mention in found}
+        for slot in self.slots.values():
+            own = islice(slot.mentions(heard.text, heard.entities), MAX_MENTIONS + 1)
+            found += [mention for mention in own if mention[2:] not in taken]
+        return found
+
+
+def _has_digit(text: str) -> bool:
+    return re.search(r"\d", text) is not None
