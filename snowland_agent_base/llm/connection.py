@@ -8,6 +8,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import h11
 import httpx
@@ -62,11 +63,12 @@ class AsyncConnection(httpx.AsyncBaseTransport):
         await self.aclose()
         host, port = url.raw_host.decode(), url.port or (443 if self._tls else 80)
         # Racing a name's addresses keeps a broken IPv6 route from using up the timeout.
-        race = None if host.replace(".", "").isdigit() else 0.25
+        # Only asyncio's own loops can: uvloop, which uvicorn prefers, refuses the keyword.
+        can_race = isinstance(asyncio.get_running_loop(), asyncio.BaseEventLoop)
+        named = not host.replace(".", "").isdigit()
+        race: dict[str, Any] = {"happy_eyeballs_delay": 0.25} if can_race and named else {}
         async with asyncio.timeout(timeout):
-            self._reader, self._writer = await asyncio.open_connection(
-                host, port, ssl=self._tls, happy_eyeballs_delay=race
-            )
+            self._reader, self._writer = await asyncio.open_connection(host, port, ssl=self._tls, **race)
         self._http = h11.Connection(h11.CLIENT, max_incomplete_event_size=100 * 1024)
         return self._writer
 
