@@ -1,18 +1,26 @@
 """The operator's routes."""
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from .. import __version__
+from ..agent import BaseAgent
 from ..core import waiting
 from ..core.errors import InputError
 from ..core.plain import plain
+from ..execution import Tool
 from ..graph import GraphAgent
 from . import configuration, schemas
 from .ids import path_id
 from .options import ADMIN
 from .protocol import Refusal, Request, Route, invalid, not_found
 from .visibility import Json
+
+
+def _tools(agent: BaseAgent) -> Mapping[str, Tool]:
+    """The tools that open skills are offered only where there are skills."""
+    return agent._toolbox.everything() if agent.skills.names else agent._toolbox.registered()
 
 
 async def status(request: Request) -> Json:
@@ -26,7 +34,7 @@ async def status(request: Request) -> Json:
         "worker": service.worker,
         "durable": service.durable,
         "uptime_seconds": time.time() - service.started_at,
-        "tool_count": len(agent._toolbox.everything()),
+        "tool_count": len(_tools(agent)),
         "skill_count": len(agent.skills.names),
         "runs": len(service.runs),
         "streams": len(service.streams),
@@ -46,7 +54,7 @@ async def tools(request: Request) -> list[Json]:
     agent = request.service.agent
     return [
         tool.schema | {"effect": tool.effect, "needs_approval": name in agent.approval_tools}
-        for name, tool in agent._toolbox.everything().items()
+        for name, tool in _tools(agent).items()
     ]
 
 

@@ -3,8 +3,9 @@
 from typing import Any
 
 from ..core import waiting
-from ..core.errors import InputError
+from ..core.errors import InputError, ToolError
 from ..core.plain import new_id, plain
+from ..core.run import log as logger
 from ..core.state import Thread
 from ..runtime import endings
 from ..runtime.inputs import checked_text
@@ -150,7 +151,8 @@ async def steer(request: Request) -> Json:
 async def panels(request: Request) -> Any:
     """Your saved panels."""
     saved = getattr(request.service.agent, "panels", None)
-    return [] if saved is None else plain(await waiting.call(saved.list, request.principal.user_id))
+    listed = [] if saved is None else await waiting.call(saved.list, request.principal.user_id)
+    return plain([request.service.view(request.principal).panel(each) for each in listed])
 
 
 async def panel(request: Request) -> Any:
@@ -164,6 +166,10 @@ async def panel(request: Request) -> Any:
         )
     except LookupError:
         raise not_found("panel") from None
+    except ToolError as error:
+        logger.warning("Request %s: a panel could not be computed: %s", request.request_id, error)
+        cause = f" {error}" if request.service.view(request.principal).details else ""
+        raise Refusal(424, "panel_failed", f"This panel's data could not be read.{cause}") from None
 
 
 ROUTES = [

@@ -11,7 +11,8 @@ from .schemas import Failure
 from .visibility import Json
 
 _BEARER = Security(HTTPBearer(auto_error=False, description="Or whatever else `authenticate` reads."))
-_EVENTS = {"text/event-stream": {"schema": {"type": "string"}}}
+_FRAME = {name: {"type": "string"} for name in ("id", "event", "data")}
+_EVENTS = {"text/event-stream": {"schema": {"type": "object", "properties": _FRAME}}}
 
 
 def _schema(model: type[BaseModel]) -> Json:

@@ -126,7 +126,7 @@ class Runs:
         kind, mine = event["type"], _answering.get()
         log = self.logs.get(event["thread_id"], event["run_id"])
         if log is None:
-            if mine is None or kind != "start" or event["resumed"] or mine.thread_id != event["thread_id"]:
+            if kind != "start" or event["resumed"] or mine not in self.answering(event["thread_id"]):
                 return
             log = mine  # Steering that came too late for its turn is answered in the same stream.
             self.logs.register(log, event["run_id"])

@@ -49,6 +49,9 @@ class View(NamedTuple):
         shown = dict(record) if self.details else _only(record, _APPROVAL)
         return shown | {"run_id": public_run_id(record["thread_id"], record["run_id"])}
 
+    def panel(self, recipe: Json) -> Json:
+        return recipe if self.details else _only(recipe, ("id", "title", "created_at"))
+
     def messages(self, messages: Iterable[Mapping[str, Any]]) -> list[Json]:
         if self.details:
             return [{k: v for k, v in message.items() if k[0] != "_"} for message in messages]

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from snowland_agent_base import BaseAgent, ConfigurationError, Middleware
+from snowland_agent_base import BaseAgent, ConfigurationError, Middleware, build_llm
 from snowland_agent_base.server import Principal, create_app
+from tests.support.model_server import ModelServer
 
 from .support import Client, authenticate, kinds, on_flask, on_uvicorn, until
 
@@ -28,6 +29,12 @@ def test_a_conversation_goes_on_in_its_thread(serve, shop_agent, agent_class):
     assert client.get(f"/v1/runs/{first['run_id']}").json()["result"] == first
     client.chat("odd", "订单/1 ?")
     assert client.get("/v1/threads/订单%2F1%20%3F").json()["thread_id"] == "订单/1 ?"
+
+
+def test_our_model_client_works_on_the_servers_event_loop(serve, build):
+    with ModelServer("It has shipped.") as model:
+        client = serve(build(BaseAgent, build_llm("m", base_url=model.url.replace("127.0.0.1", "localhost"))))
+        assert client.chat("Where is it?")["answer"] == "It has shipped."
 
 
 def test_what_is_someone_elses_does_not_exist(serve, shop_agent, agent_class):
@@ -219,7 +226,7 @@ def test_a_request_sent_again_with_its_key_runs_once(serve, shop_agent, shop, ag
 def test_panels_are_each_users_own(serve, shop_agent):
     class Panels:
         def list(self, user_id):
-            return [{"id": "p", "title": "Sales"}] if user_id == "ann" else []
+            return [{"id": "p", "title": "Sales", "tool_input": "SECRET"}] if user_id == "ann" else []
 
         def compute(self, panel_id, user_id):
             return {("p", "ann"): {"id": "p", "title": "Sales", "columns": ["n"], "rows": [[1]]}}[
@@ -231,6 +238,7 @@ def test_panels_are_each_users_own(serve, shop_agent):
     assert client.get("/v1/panels").json() == []
     agent.panels = Panels()
     assert [len(client.get("/v1/panels", user=user).json()) for user in ("ann", "bob")] == [1, 0]
+    assert "SECRET" not in client.get("/v1/panels").text
     assert client.get("/v1/panels/p").json()["rows"] == [[1]]
     assert client.get("/v1/panels/p", user="bob").status_code == 404
 
