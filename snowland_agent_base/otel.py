@@ -32,12 +32,12 @@ _ERROR_CLASS = re.compile(r"[A-Za-z]*(Error|Exception|Timeout)(?=: |$)")
 
 
 def instrument(agent: A, tracer_provider: "TracerProvider | None" = None, *, content: bool = False) -> A:
-    """Trace an agent and its sub-agents, by default through the global provider.
+    """Trace an agent or a flow, and the agents under it, by default through the global provider.
 
     With `content`, spans also hold messages, arguments, results and the text of errors.
     """
     if not isinstance(agent, AgentParts):
-        raise ConfigurationError(f"Expected a BaseAgent or a GraphAgent; got {type(agent).__name__}.")
+        raise ConfigurationError(f"Expected an agent or a flow; got {type(agent).__name__}.")
     vars(agent)["_tracer"] = _Tracer(tracer_provider, content)
     return agent
 
@@ -53,7 +53,10 @@ class _Tracer:
     async def agent(self, run: Run, work: Awaitable[None]) -> None:
         turn, name, before = run._turn, run.agent.name, dict(run.usage)
         attributes = {"gen_ai.agent.name": name, "gen_ai.provider.name": _provider(run.agent.llm)}
-        with self._span(run, "invoke_agent", name, attributes) as span:
+        operation = "invoke_agent"
+        if hasattr(run.agent, "to_mermaid"):  # A flow.
+            operation, attributes = "invoke_workflow", {"gen_ai.workflow.name": name}
+        with self._span(run, operation, name, attributes) as span:
             await work
             _set(span, {"snowland.route": turn["route"], "snowland.paused": turn["next"] == "paused" or None})
             if run.parent is None:  # Sub-agents count into the same totals.

@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from snowland_agent_base import (
     BaseAgent,
     ConfigurationError,
+    Flow,
     GraphAgent,
     Middleware,
     OutcomeUnknownError,
@@ -151,6 +152,17 @@ def test_sub_agents_and_parallel_calls_keep_their_parents(build, make_agent, ask
         ("invoke_agent child", "execute_tool orders"),
         *[("execute_tool lookup", "invoke_agent child")] * 2,
     ]
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_flow_is_a_workflow_above_its_agents(build, ask, collector, compiled):
+    flow = instrument(
+        Flow({"write": build(BaseAgent, ["Hi."], name="writer")}, name="post"), collector.provider
+    )
+    ask(flow.compile() if compiled else flow, "Go")
+    names = [span.name for span in collector.spans()]
+    assert names[0] == "invoke_workflow post" and names[-2:] == ["invoke_agent writer", "chat FakeChatModel"]
+    assert all(span.parent for span in collector.spans()[1:])
 
 
 def test_a_pause_is_no_error_and_its_resumption_has_the_same_run_id(build, collector):

@@ -73,7 +73,7 @@ def is_observed(scratch: dict[str, Any]) -> bool:
 
 
 def can_skip_invoke(model: Any, options: dict[str, Any]) -> bool:
-    kind = type(model)
+    kind: Any = type(model)
     return (
         _is_ordinary(kind)
         and all(map(is_, _ways_in(kind), _UNWRAPPED))

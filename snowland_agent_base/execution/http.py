@@ -1,4 +1,4 @@
-"""An HTTP endpoint as a tool. What matters most is telling a call that failed from one that may have happened."""
+"""An HTTP endpoint as a tool. It tells a call that failed from one that may have happened."""
 
 import json
 import time
@@ -118,7 +118,7 @@ class _Endpoint:
         headers = self._headers(context) if callable(self._headers) else self._headers
         secrets = Secrets(self._given_url, headers, self._query)
         patience = max(timeout or 0, LATE_SECONDS) if self._writes else timeout or LATE_SECONDS
-        # Well inside the tool's timeout, so that an unreachable server is a plain failure, not an unknown one.
+        # Well inside the tool's timeout, so that an unreachable server is a failure, not an unknown.
         connect = min(CONNECT_SECONDS, (timeout or patience) / 2)
         request = self._request(arguments, checked_headers(headers), context.idempotency_key)
         request.extensions["timeout"] = httpx.Timeout(patience, connect=connect).as_dict()

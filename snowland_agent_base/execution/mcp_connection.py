@@ -45,7 +45,7 @@ class _Session:
         _sessions.add(self)
 
     async def _hold(self, server: Server, seconds: float) -> None:
-        http_statuses.set(statuses := [])
+        http_statuses.set(statuses := list[int]())
         try:
             with self._scope:
                 self._scope.deadline = anyio.current_time() + seconds
@@ -137,7 +137,7 @@ class Connection:
             session, task = await self._live(), asyncio.current_task()
             assert task is not None
             session.calls.add(task)
-            http_statuses.set(statuses := [])
+            http_statuses.set(statuses := list[int]())
             try:
                 return await session.client.call_tool(name, plain(arguments), seconds, meta=meta)
             except SessionNotFoundError:  # It restarted, and turned the call away unread.

@@ -74,13 +74,13 @@ class Server:
                 command=command,
                 args=arguments,
                 env={key: str(revealed(value)) for key, value in (env or {}).items()},
-                cwd=cwd and os.fspath(cwd),
+                cwd=os.fspath(cwd) if cwd else None,
             )
 
     @asynccontextmanager
     async def transport(self, on_end: Callable[[], object]) -> AsyncIterator[Any]:
-        """The SDK's streams. It tells of a server's death only by failing the next call, when it is too late
-        to know that the call was never sent; so messages are relayed, and `on_end` is called when they end."""
+        """The SDK's streams. It tells of a server's death only by failing the next call, too late to know
+        that the call was never sent; so messages are relayed, and `on_end` is called when they end."""
         async with self._streams() as (incoming, outgoing), anyio.create_task_group() as tasks:
             sender, receiver = anyio.create_memory_object_stream[Any]()
 

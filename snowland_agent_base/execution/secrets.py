@@ -46,7 +46,7 @@ def url_login(url: str) -> dict[str, str]:
 
 
 class Secrets:
-    """The secret ones among a URL's settings and other named values, in the spellings that a server echoes."""
+    """The secrets among a URL's settings and other named values, in the spellings that a server echoes."""
 
     def __init__(self, url: str, *named: Mapping[str, Any]) -> None:
         parts = urlsplit(url)

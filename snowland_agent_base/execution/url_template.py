@@ -1,4 +1,4 @@
-"""A URL with `{placeholders}` whose values stay values: they cannot change the host, path or query around them."""
+"""A URL with `{placeholders}` whose values stay values: they cannot change what is around them."""
 
 import re
 from collections.abc import Mapping
