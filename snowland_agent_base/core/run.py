@@ -117,7 +117,7 @@ class Run:
         if not self._listeners:
             return
         if not isinstance(type, str):
-            type, fields = "custom", type | fields
+            fields, type = {**type, **fields}, "custom"
         event = {"type": type, "run_id": self.id, "thread_id": self.thread_id, "agent": self.agent.name}
         event["user_id"] = self.user_id
         event |= fields

@@ -151,7 +151,7 @@ class ModelCaller:
 
 async def _invoke(run: Run, model: Any, messages: list[Any], options: dict[str, Any]) -> Any:
     skip = direct.can_skip_invoke(model, options) and not direct.is_observed(run._scratch)
-    if waiting.blocking() or not direct.is_async(type(model), False):
+    if waiting.blocking() or not direct.is_async(model.__class__, False):
         reply = await run.call(partial(model._generate if skip else model.invoke, messages, **options))
     else:
         reply = await run.wait((model._agenerate if skip else model.ainvoke)(messages, **options))
@@ -180,7 +180,7 @@ async def _stream(run: Run, model: Any, messages: list[Any], options: dict[str, 
     try:
         await (
             run.wait(aread())
-            if not waiting.blocking() and direct.is_async(type(model), True)
+            if not waiting.blocking() and direct.is_async(model.__class__, True)
             else run.call(read)
         )
         gate.release()
