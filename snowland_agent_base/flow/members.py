@@ -50,7 +50,8 @@ class Member(SubAgent):
         returned = dict(turn["report"]) if self.is_flow else {}
         if turn["answer"] != capped(turn["answer"]):
             returned["answer"] = turn["answer"]
-        run._turn["plan"]["returned"] = returned  # type: ignore[index]
+        if run._turn["plan"] is not None:  # Otherwise `input` middleware made this call, not the chart.
+            run._turn["plan"]["returned"] = returned
 
 
 def _with_turn(messages: list[Any], turn: Turn) -> list[Any]:

@@ -7,7 +7,6 @@ like any other, and its outcome is taken up at the next visit. The turn's `plan`
 from collections.abc import Mapping
 from typing import Any
 
-from ..core import waiting
 from ..core.errors import ConfigurationError, ScriptError, describe
 from ..core.plain import as_text, plain, to_json
 from ..core.replies import give_up
@@ -19,16 +18,9 @@ from ..runtime.results import capped
 from ..steps import STEPS
 from . import payload as payloads
 from .chart import DEFAULT, ERROR, REJECTED
+from .functions import NodeFailure, Outcome, apply
 from .members import Member
 from .payload import Payload
-
-
-class _Failed(Exception):
-    """A node gave no result. The message is the cause, as the payload's `error` tells it."""
-
-    def __init__(self, cause: str, action: str = ERROR) -> None:
-        super().__init__(cause)
-        self.action = action
 
 
 def due(run: Run) -> str | None:
@@ -64,7 +56,7 @@ async def visit(run: Run) -> str:
             run.emit("node_start", node=name)
             if isinstance(node, Tool):
                 return _call(run, name, node, plan)
-            action, payload = await _apply(run, node, report["payload"])
+            action, payload = await apply(run, name)
         following = flow._chart.following(name, action)
     except ScriptError:
         raise
@@ -74,23 +66,6 @@ async def visit(run: Run) -> str:
 
 
 FLOW_STEPS = STEPS | {"decide": visit}
-
-
-async def _apply(run: Run, function: Any, payload: Payload) -> tuple[str, Payload]:
-    payload = plain(payload)  # A node that fails or is abandoned halfway leaves no trace.
-    returned = await waiting.call_either(function, payload, abort=run._abort)
-    if type(returned) is tuple and len(returned) == 2:
-        action, changes = returned
-    else:
-        action, changes = (returned, None) if isinstance(returned, str) else (DEFAULT, returned)
-    if not isinstance(action, str) or not isinstance(changes, dict | None | Mapping):
-        raise ConfigurationError(
-            f"A node returns an action's name, a dict of changes, both or None; got {returned!r:.100}."
-        )
-    payload = payloads.checked({**payload, **changes} if changes else payload)
-    if action == ERROR:
-        raise _Failed(as_text(payload.get("error") or "It returned the action 'error'."))
-    return plain(action), payload
 
 
 def _call(run: Run, name: str, node: Tool, plan: dict[str, Any]) -> str:
@@ -111,12 +86,12 @@ def _call(run: Run, name: str, node: Tool, plan: dict[str, Any]) -> str:
     return turns.take(run, [AgentAction(tool=node.name, tool_input=dict(arguments))])
 
 
-def _outcome(run: Run, name: str, node: Tool, plan: dict[str, Any]) -> tuple[str, Payload]:
+def _outcome(run: Run, name: str, node: Tool, plan: dict[str, Any]) -> Outcome:
     observation, returned = run.steps[-1]["observation"], plan.get("returned", {})
     if not observation["success"]:
         refused = observation.get("status") in ("rejected", "expired") or returned.get("action") == REJECTED
         cause = returned.get("payload", {}).get("error") or observation["error"]
-        raise _Failed(as_text(cause), REJECTED if refused else ERROR)
+        raise NodeFailure(as_text(cause), REJECTED if refused else ERROR)
     payload, result = returned.get("payload", run._turn["report"]["payload"]), observation["result"]
     if "answer" in returned and result == capped(returned["answer"]):  # So no middleware has changed it.
         result = returned["answer"]
@@ -130,7 +105,7 @@ def _outcome(run: Run, name: str, node: Tool, plan: dict[str, Any]) -> tuple[str
 async def _recover(run: Run, name: str, error: Exception) -> str:
     """Take the node's edge for failures, or else end the flow."""
     report, exits = run._turn["report"], run.agent._chart.edges[name]
-    action, cause = (error.action, str(error)) if isinstance(error, _Failed) else (ERROR, describe(error))
+    action, cause = (error.action, str(error)) if isinstance(error, NodeFailure) else (ERROR, describe(error))
     log.debug("Node %r failed.", name, exc_info=error)
     handled = action if action in exits else ERROR
     if exits.get(handled):

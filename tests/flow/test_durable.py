@@ -163,3 +163,20 @@ def test_langgraphs_chunks_carry_the_flows_node_names(shop):
     assert (
         Flow({"say": lambda p: {"answer": "Hi"}}).compile().build().invoke({"input": "x"})["answer"] == "Hi"
     )
+
+
+def test_a_served_flow_keeps_its_payload_from_the_customer(make_flow):
+    from fastapi.testclient import TestClient
+
+    from snowland_agent_base.server import Principal, create_app
+
+    flow = make_flow({"price": lambda payload: {"margin": "secret", "answer": payload["input"].upper()}})
+    with TestClient(
+        create_app(flow, lambda headers: Principal("ann", ["admin"] * ("x-admin" in headers)))
+    ) as web:
+        reply = web.post("/v1/chat", json={"message": "hello"})
+        streamed = web.post("/v1/chat", json={"message": "hello", "stream": True})
+        assert reply.json()["answer"] == "HELLO" and "HELLO" in streamed.text
+        assert "secret" not in reply.text + streamed.text
+        for page in ("status", "config", "tools"):
+            assert web.get(f"/admin/{page}", headers={"x-admin": "1"}).status_code == 200

@@ -4,7 +4,9 @@ import asyncio
 import json
 import random
 import re
+import sys
 import threading
+import time
 from decimal import Decimal
 from http import HTTPStatus
 
@@ -142,9 +144,9 @@ def test_a_langgraph_graph_is_a_node(make_flow):
 
 def test_events_name_the_nodes(make_flow, watch):
     events, result = watch(make_flow([classify, reply]), "Open?")
-    told = [(event["type"], event.get("node")) for event in events]
+    told = [(event["type"], event.get("node")) for event in events if event["type"] != "message"]
     assert told[1:5] == [(f"node_{at}", node) for node in ("classify", "reply") for at in ("start", "end")]
-    assert [kind for kind, _ in told[5:]] == ["token", "answer", "end"] and events[2]["action"] == "question"
+    assert [kind for kind, _ in told[5:]] == ["token", "answer", "end"] and events[3]["action"] == "question"
     assert result["answer"] == "Yes."
 
 
@@ -154,6 +156,43 @@ def test_abort_does_not_wait_for_a_node(make_flow, watch):
     _, result = watch(flow, "go", lambda stream, event: event["type"] == "node_start" and stream.abort())
     release.set()
     assert (result["answer"], result["success"], result["path"]) == ("Stopped.", False, [])
+
+
+def test_a_cancelled_run_starts_no_further_node(make_flow):
+    entered, release, workers, ran = threading.Event(), threading.Event(), [], []
+
+    def slow(payload):
+        workers.append(threading.get_ident())
+        entered.set()
+        release.wait(60)
+
+    async def cancel(flow):
+        task = asyncio.ensure_future(flow.arun("go"))
+        await asyncio.to_thread(entered.wait, 60)
+        task.cancel()
+        await asyncio.wait([task])
+
+    asyncio.run(cancel(make_flow({"slow": slow, "next": ran.append})))
+    release.set()
+    while (frame := sys._current_frames().get(workers[0])) and frame.f_code.co_name != "serve":
+        time.sleep(0.001)  # Until that worker is idle again.
+    assert ran == []
+
+
+def test_each_kind_of_function_runs_once_and_in_order(make_flow, ask):
+    seen = []
+
+    def plain(payload):
+        seen.append(payload["n"])
+        return {"n": payload["n"] + 1}
+
+    async def awaited(payload):
+        await asyncio.sleep(0)
+        return plain(payload)
+
+    kinds = [plain, plain, lambda payload: awaited(payload), plain, awaited, plain, plain]
+    result = ask(make_flow(dict(zip("abcdefg", kinds, strict=True)), max_steps=6), {"n": 0})
+    assert seen == [*range(6)] and result["path"] == [*"abcdef"] and result["payload"]["n"] == 6
 
 
 def test_a_follow_up_runs_the_flow_again(make_flow):
