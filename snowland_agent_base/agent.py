@@ -108,12 +108,7 @@ class BaseAgent(AgentParts):
         if not isinstance(happened, bool):
             raise InputError(f"`happened` must be True or False; got {happened!r}.")
         effects, effect_id = self._threads.ledger._effects, checked_id(effect_id, "effect_id") or ""
-        settled = effects.settle(effect_id, happened, capped(result))
-        effect = effects.get(effect_id)
-        if effect is None:
-            raise InputError(f"There is no effect {effect_id!r}.")
-        if not settled:
-            raise InputError(f"Effect {effect_id} is not unknown: it is recorded as {effect['status']}.")
+        effect = effects.settle_by_hand(effect_id, happened, capped(result))
         self._invalidate_caches(effect["user_id"])
         settling.announce([self], effect, "person")
 

@@ -1,5 +1,6 @@
 """GraphAgent: the same five steps as LangGraph nodes, with conversations that outlast the process."""
 
+import math
 import time
 from collections.abc import Iterator
 from datetime import datetime
@@ -8,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from .agent import BaseAgent, Result, Work
 from .core import waiting
-from .core.errors import ApprovalError, ConfigurationError, InputError, ThreadAccessError, ThreadBusyError
+from .core.errors import (
+    ApprovalError,
+    ConfigurationError,
+    FormatVersionError,
+    InputError,
+    ThreadAccessError,
+    ThreadBusyError,
+)
 from .core.run import Run, log
 from .core.state import Turn, is_ready, new_turn
 from .ledger.approvals import not_open
@@ -22,6 +30,8 @@ if TYPE_CHECKING:
     from langgraph.types import StateSnapshot
 
     from .ledger import Ledger
+
+_STREAM_MODES = ("updates", "values", "messages", "custom", "tasks", "debug")
 
 
 class GraphAgent(BaseAgent):
@@ -44,8 +54,10 @@ class GraphAgent(BaseAgent):
         approval_ttl: float | None = None,
         **options: Any,
     ) -> None:
-        if approval_ttl is not None and not approval_ttl > 0:
-            raise ConfigurationError(f"`approval_ttl` must be above 0 seconds; got {approval_ttl!r}.")
+        if approval_ttl is not None and not (_is_seconds(approval_ttl) and approval_ttl > 0):
+            raise ConfigurationError(
+                f"`approval_ttl` must be seconds above 0, or None; got {approval_ttl!r}."
+            )
         super().__init__(llm, embedding, **options)
         self.approval_ttl = approval_ttl
         self._threads = DurableThreads(self, Storage(checkpointer, ledger))
@@ -67,6 +79,9 @@ class GraphAgent(BaseAgent):
         self, text: str | None, thread_id: str | None = None, stream_mode: Any = "updates", **options: Any
     ) -> Iterator[Any]:
         """LangGraph's own chunks: `updates`, `values`, `messages`, or `custom` for our events."""
+        modes = stream_mode if isinstance(stream_mode, list | tuple) else [stream_mode]
+        if not modes or any(mode not in _STREAM_MODES for mode in modes):
+            raise InputError(f"`stream_mode` must be among {', '.join(_STREAM_MODES)}; got {stream_mode!r}.")
         work = (
             self._continuation(thread_id, **options)
             if text is None
@@ -103,11 +118,14 @@ class GraphAgent(BaseAgent):
         return self._threads.ledger._approvals.decided(checked_id(thread_id, "thread_id"), max(limit, 0))
 
     def recover(self) -> list[Result]:
-        """Continue every run that died, on any worker. One that fails again is logged and left."""
+        """Continue every run that died, on any worker. One that fails again is logged and left.
+
+        Each result goes to one caller, however many workers recover at once.
+        """
         results = []
         for thread_id in self._threads.ledger._leases.abandoned():
             try:
-                results.append(self.invoke(None, thread_id))
+                results += waiting.finish(self._recover(thread_id))
             except Exception as error:
                 log.warning("Could not continue thread %r: %s", thread_id, error)
         return results
@@ -120,7 +138,7 @@ class GraphAgent(BaseAgent):
         return state_snapshot(stored, self.pending_approvals(thread_id))
 
     def delete_thread(self, thread_id: str) -> None:
-        """Erase a conversation with its approvals and effects. Unknown outcomes stay until they are settled."""
+        """Erase a conversation with its approvals and effects. Unknown outcomes stay until settled."""
         waiting.finish(self._delete(_required(thread_id), None))
 
     def prune(self, older_than: float) -> list[str]:
@@ -128,14 +146,14 @@ class GraphAgent(BaseAgent):
 
         A thread that is running, waits for an approval or has an unknown outcome is never touched.
         """
-        if not older_than >= 0:
-            raise InputError(f"`older_than` must be at least 0 seconds; got {older_than!r}.")
+        if not _is_seconds(older_than):
+            raise InputError(f"`older_than` must be a number of seconds, at least 0; got {older_than!r}.")
         self._threads.ledger._forget_orphans(older_than)
         cutoff, idle = time.time() - older_than, self._threads.ledger._idle_threads(older_than)
         return [thread_id for thread_id in idle if waiting.finish(self._delete(thread_id, cutoff))]
 
     def build(self) -> Any:
-        """The compiled graph. It takes `{"input": text}`, with `thread_id` and `user_id` in `configurable`."""
+        """A compiled graph of `{"input": text}`, with `thread_id` and `user_id` in `configurable`."""
         return self._public_graph
 
     @cached_property
@@ -156,7 +174,7 @@ class GraphAgent(BaseAgent):
         session.unread = unless_saved_after is None
         try:
             await session.open(as_owner=True, wait=session.unread)
-        except ThreadBusyError:
+        except (ThreadBusyError, FormatVersionError):
             if session.unread:
                 raise
             return False
@@ -166,6 +184,21 @@ class GraphAgent(BaseAgent):
                 return False
             session.delete()
             return True
+
+    async def _recover(self, thread_id: str) -> list[Result]:
+        session = self._session(thread_id, None)
+        session.unheard = True  # The customer may well send the message again.
+        try:
+            await session.open(as_owner=True, wait=False)
+        except ThreadBusyError:  # Whoever has it now tidies it up.
+            return []
+        async with session:
+            results = [
+                await self._complete(self._new_run(session, t)) for t in await recovery.catch_up(session)
+            ]
+            if session.thread.messages:
+                await session.save()
+            return results
 
     def _continuation(self, thread_id: Any, user_id: Any = None, **others: Any) -> Work:
         if any(value is not None for value in others.values()):
@@ -237,6 +270,10 @@ class GraphAgent(BaseAgent):
                 return turn
         record = await session.io(ledger.get, approval_id)
         raise not_open(record if record and record["status"] != "pending" else None, approval_id)
+
+
+def _is_seconds(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
 
 
 def _required(thread_id: Any) -> str:

@@ -211,9 +211,9 @@ class Postgres(Database):
     POOL_SIZE = 10
     _SETUP_LOCK = 0x736E6F77
 
-    def __init__(self, conninfo: str, **options: Any) -> None:
+    def __init__(self, conninfo: str, search_path: str | None = None, **options: Any) -> None:
         self._psycopg = require("psycopg", "postgres")
-        self._conninfo, self._options = conninfo, options
+        self._conninfo, self._search_path, self._options = conninfo, search_path, options
         self._lock = threading.Lock()
         self._pool: Any = None
         self._pid = 0
@@ -235,12 +235,16 @@ class Postgres(Database):
         return require("psycopg_pool", "postgres").ConnectionPool(
             self._conninfo,
             kwargs=options,
+            configure=self._choose_schema if self._search_path else None,
             min_size=1,
             max_size=self.POOL_SIZE,
             timeout=3.0,
             reconnect_timeout=2.0,
             open=True,
         )
+
+    def _choose_schema(self, connection: Any) -> None:
+        connection.execute("SELECT set_config('search_path', %s, false)", (self._search_path,))
 
     def persist(self, work: Callable[[], T]) -> T:
         """Repeat `work`, which must be safe to repeat, while the server restarts."""

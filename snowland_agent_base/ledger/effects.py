@@ -10,14 +10,17 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from ..core.errors import InputError, LedgerError
 from ..core.plain import to_json
 from ..core.text import storable
 from .database import Row, Statement
-from .holders import has_died
+from .holders import has_died, is_ours
 from .leases import Lease, lost
 
 # How long a write that succeeded without the user being told stands in for an identical call.
 UNREPORTED_SECONDS = 24 * 3600
+# How long another process that is not known to have died may still be carrying out a call.
+LINGER_SECONDS = 600
 
 _ALIVE = (
     "EXISTS (SELECT 1 FROM snowland_threads t "
@@ -31,14 +34,27 @@ def public(effect: Row) -> Row:
     return {name: effect[name] for name in _PUBLIC} | {"idempotency_key": effect["id"]}
 
 
+def may_run_elsewhere(effect: Row) -> bool:
+    """Whether another process, stalled or past its timeout, may yet carry out this call."""
+    unended = effect["finished_at"] is None and effect["age"] < LINGER_SECONDS
+    return unended and not is_ours(effect["owner"]) and not has_died(effect["owner"])
+
+
 class Effects:
     def __init__(self, run: Statement) -> None:
         self._run = run
-        self.running: set[str] = set()  # Timed out, and known to be still running in this process.
+        self._unrecorded: dict[
+            str, tuple[Any, ...]
+        ] = {}  # Outcomes that met an outage, as `_close` takes them.
 
     def _select(self, where: str, *values: Any) -> list[Row]:
-        query = f"SELECT e.*, {_ALIVE} AS alive FROM snowland_effects e WHERE {where} ORDER BY created_at"
-        rows = self._run(query, values)
+        for effect_id, outcome in self._unrecorded.copy().items():
+            self._close(effect_id, *outcome)
+            self._unrecorded.pop(effect_id, None)
+        columns = f"e.*, {_ALIVE} AS alive, {{now}} - created_at AS age"
+        rows = self._run(
+            f"SELECT {columns} FROM snowland_effects e WHERE {where} ORDER BY created_at", values
+        )
         for row in rows:
             row["tool_input"] = json.loads(row["tool_input"])
             row["result"] = row["result"] and json.loads(row["result"])
@@ -75,12 +91,27 @@ class Effects:
 
         The caller has seen that it has not started, or that it is idempotent and may start again.
         """
+        try:
+            claimed = self._claim(lease, effect)
+        except LedgerError:
+            if not effect[
+                "again"
+            ]:  # The claim may have been stored all the same, but the call will not start.
+                why = "It was not started, because the database could not be reached"
+                only_if = "status = 'started' AND owner = ?"
+                self._unrecorded[effect["id"]] = ("failed", None, why, only_if, lease.token)
+            raise
+        if not claimed:
+            raise lost(lease)
+
+    def _claim(self, lease: Lease, effect: dict[str, Any]) -> list[Row]:
         names = ("id", "user_id", "scope", "tool", "fingerprint")
-        claimed = self._run(
+        return self._run(
             f"INSERT INTO snowland_effects AS e ({', '.join(names)}, tool_input, thread_id, owner, "
             "status, open, created_at) SELECT ?, ?, ?, ?, ?, ?, ?, ?, 'started', 1, {now} "
             f"WHERE {_HELD} ON CONFLICT (id) DO UPDATE SET "
-            "status = 'started', open = 1, owner = excluded.owner, thread_id = excluded.thread_id "
+            "status = 'started', open = 1, owner = excluded.owner, thread_id = excluded.thread_id, "
+            "created_at = excluded.created_at, finished_at = NULL "
             "WHERE (e.owner = excluded.owner AND e.status = 'started') OR ? = 1 RETURNING id",
             (
                 *(effect[name] for name in names),
@@ -90,13 +121,31 @@ class Effects:
                 int(effect["again"]),
             ),
         )
-        if not claimed:
-            raise lost(lease)
 
     def record(self, effect_id: str, status: str, result: Any = None, error: str | None = None) -> None:
         """Store an outcome. A success is never overwritten, and overwrites everything else."""
         earlier = {"done": "status <> 'done'", "failed": "status IN ('started', 'unknown')"}
-        self._close(effect_id, status, result, error, earlier.get(status, "status = 'started'"))
+        outcome = (status, result, error, earlier.get(status, "status = 'started'"))
+        try:
+            self._close(effect_id, *outcome)
+        except LedgerError:
+            if status != "unknown":
+                self._unrecorded[effect_id] = outcome
+            raise
+
+    def mark_ended(self, effect_id: str) -> None:
+        """Note that a call whose outcome is unknown has at least stopped running."""
+        query = "UPDATE snowland_effects SET finished_at = {now} WHERE id = ? AND finished_at IS NULL"
+        self._run(query, (effect_id,), durable=False)
+
+    def settle_by_hand(self, effect_id: str, happened: bool, result: Any) -> Row:
+        """As `settle`, but return the effect, or say why it cannot be settled."""
+        settled, effect = self.settle(effect_id, happened, result), self.get(effect_id)
+        if effect is None:
+            raise InputError(f"There is no effect {effect_id!r}.")
+        if not settled:
+            raise InputError(f"Effect {effect_id} is not unknown: it is recorded as {effect['status']}.")
+        return effect
 
     def settle(self, effect_id: str, happened: bool, result: Any) -> bool:
         """Close an unknown outcome. False if it is not unknown."""
@@ -111,10 +160,11 @@ class Effects:
         self, effect_id: str, status: str, result: Any, error: str | None, only_if: str, *values: Any
     ) -> bool:
         outcome = (status, int(status != "failed"), to_json(result), error and storable(str(error)))
+        finished = "finished_at" if status == "unknown" else "{now}"
         return bool(
             self._run(
                 "UPDATE snowland_effects SET status = ?, open = ?, result = ?, error = ?, "
-                f"finished_at = {{now}} WHERE id = ? AND {only_if} RETURNING id",
+                f"finished_at = {finished} WHERE id = ? AND {only_if} RETURNING id",
                 (*outcome, effect_id, *values),
             )
         )

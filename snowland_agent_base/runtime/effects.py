@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import os
 import time
 from decimal import Decimal
 from functools import partial
@@ -16,10 +17,17 @@ from ..core.workers import Job, spawn
 from ..execution import Tool
 from ..execution.executor import Order, may_have_happened, perform
 from ..ledger.database import Row
-from ..ledger.effects import Effects, public
+from ..ledger.effects import Effects, may_run_elsewhere, public
 from .results import capped, forget_reads
+from .settling import announce
 
 _BLOCKED = "An identical call was made earlier and its outcome is unknown, so this one was not started."
+# The writes that this process is carrying out, waited for or not: (pid, effect, which attempt).
+_running: set[tuple[int, str, int]] = set()
+
+
+def _runs_here(effect_id: str) -> bool:
+    return any(entry[:2] == (os.getpid(), effect_id) for entry in _running.copy())
 
 
 def fingerprint(run: Run, order: Order) -> str:
@@ -113,6 +121,8 @@ async def _reconciled(run: Run, tool: Tool | None, effect: Row) -> Row:
     if tool is None or tool.reconcile is None:
         return effect
     session, effects = run._session, run._session.ledger._effects
+    # Asked first: a call that ends during the look-up may have been missed by it.
+    may_yet_happen = _runs_here(effect["id"]) or may_run_elsewhere(effect)
     job = spawn(waiting.finish, waiting.call_either(tool.reconcile, public(effect)))
     try:
         if not await waiting.wait_for(job, tool.timeout or getattr(run.agent.executor, "timeout", 30.0)):
@@ -121,12 +131,13 @@ async def _reconciled(run: Run, tool: Tool | None, effect: Row) -> Row:
     except Exception as error:
         log.warning("Could not reconcile effect %s: %s", effect["id"], describe(error))
         return effect
-    # "Not there" proves nothing while the call is still running.
-    if verdict is None or (verdict is False and effect["id"] in effects.running):
+    if verdict is None or (verdict is False and may_yet_happen):
         return effect
     happened = verdict is not False
-    await session.io(effects.settle, effect["id"], happened, capped(verdict) if happened else None)
+    ours = await session.io(effects.settle, effect["id"], happened, capped(verdict) if happened else None)
     settled: Row = await session.io(effects.get, effect["id"])
+    if ours:
+        announce([each.agent for each in run._lineage()], settled, "reconcile")
     return settled
 
 
@@ -135,27 +146,42 @@ async def perform_once(run: Run, call: Call, order: Order) -> Observation:
     effects: Effects = session.ledger._effects
     key = order.key = call.get("key", call["id"])
     retaken = order.effect == "idempotent" and await session.io(effects.get, key) is not None
-    await _claim(run, call, order)
+    _running.add(entry := (os.getpid(), key, id(order)))
     try:
-        observation = await perform(run.agent.executor, order)
-    except Aborted:
-        observation = failed(call["tool"], "The run was stopped while the call was running", "unknown")
+        await _claim(run, call, order)
+        observation = await _perform_claimed(run, order)
     finally:
-        for job in order.stragglers:
-            effects.running.add(key)
-            job.when_done(partial(spawn, _record_late, run, order, job))
+        _running.discard(entry)
     observation["result"] = capped(observation["result"])
     if retaken and not observation["success"]:
         observation["status"] = "unknown"  # That this attempt failed says nothing of the earlier one.
     status = "done" if observation["success"] else "failed"
     status = "unknown" if status == "failed" and observation.get("status") == "unknown" else status
-    await session.io(effects.record, key, status, observation["result"], observation["error"])
+    try:
+        await session.io(effects.record, key, status, observation["result"], observation["error"])
+    except LedgerError as error:
+        raise LedgerError(
+            f"{call['tool']} was called, but its outcome is not recorded yet. {error}"
+        ) from error
     if status == "unknown":  # A late result may be in already, or the tool may be able to look it up.
+        if not order.stragglers:
+            await session.io(effects.mark_ended, key)
         effect = await session.io(effects.get, key)
         if effect["status"] == "unknown":
             effect = await _reconciled(run, order.tool, effect)
         observation = outcome_of(effect)
     return _note(run, key, observation)
+
+
+async def _perform_claimed(run: Run, order: Order) -> Observation:
+    try:
+        return await perform(run.agent.executor, order)
+    except Aborted:
+        return failed(order.tool.name, "The run was stopped while the call was running", "unknown")
+    finally:
+        for job in order.stragglers:
+            _running.add((os.getpid(), order.key, id(job)))
+            job.when_done(partial(spawn, _record_late, run, order, job))
 
 
 async def _claim(run: Run, call: Call, order: Order) -> None:
@@ -188,7 +214,12 @@ def _record_late(run: Run, order: Order, job: Job[Any]) -> None:
             order.effect == "write" and isinstance(job.error, Exception) and not may_have_happened(job.error)
         ):
             effects.record(order.key, "failed", None, describe(job.error))
+        else:
+            if all(each.done for each in order.stragglers):
+                effects.mark_ended(order.key)
+            return
+        announce([each.agent for each in run._lineage()], effects.get(order.key), "late_result")
     except LedgerError as error:
         log.error("The late outcome of effect %s could not be recorded: %s", order.key, error)
     finally:
-        effects.running.discard(order.key)
+        _running.discard((os.getpid(), order.key, id(job)))

@@ -2,7 +2,7 @@
 
 from ..core.plain import plain
 from ..core.run import Run
-from ..core.state import Turn, is_ready, waiting_calls
+from ..core.state import Call, Turn, is_ready, waiting_calls
 from . import approvals
 from .effects import outcome_of
 from .results import worded
@@ -55,6 +55,13 @@ async def close_quietly(run: Run) -> None:
         session.quiet = False
 
 
+def _child_wrote(call: Call) -> bool:
+    """Dropping such a call would drop the sub-agent's writes from the history."""
+    return "child" in call and bool(
+        call["child"]["effects"] or any(map(_child_wrote, call["child"]["calls"]))
+    )
+
+
 async def _keep_only_owed(session: Session, turn: Turn) -> None:
     for call in turn["calls"]:
         if "child" in call:
@@ -64,7 +71,7 @@ async def _keep_only_owed(session: Session, turn: Turn) -> None:
             session.ledger._effects.get, call.get("key", call["id"])
         ):
             del call["effect"]  # It was never claimed.
-    turn["calls"] = [call for call in turn["calls"] if is_owed(call)]
+    turn["calls"] = [call for call in turn["calls"] if is_owed(call) or _child_wrote(call)]
     turn["next"], turn["answer"] = "act", None
     if not waiting_calls(turn):  # Otherwise it only pauses again, and is answered after the decision.
         turn["success"] = False

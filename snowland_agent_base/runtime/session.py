@@ -80,6 +80,7 @@ class Session:
     approval_ttl: float | None = None
     # Set while a turn that nobody waits for is being closed: decided calls run, but no model and no answer.
     quiet = False
+    unheard = False  # The answers may reach nobody, so the writes that they tell of stay unreported.
     thread: Thread
 
     def __init__(self, threads: Threads, thread_id: str | None, user_id: str | None) -> None:

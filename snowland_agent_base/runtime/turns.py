@@ -138,7 +138,7 @@ async def conclude(run: Run) -> str:
         for record in records:
             if record["id"] in run._scratch.get("requested", ()):
                 run.emit("approval", approval=plain(record))
-    elif turn["effects"] and turn["success"]:
+    elif turn["effects"] and turn["success"] and not session.unheard:
         await session.io(session.ledger._effects.mark_reported, turn["effects"])
     return turn["next"]
 
