@@ -1,0 +1,63 @@
+"""`snowland effects`: see the writes whose outcome is unknown, and close them once someone has checked."""
+
+from typing import Annotated, Any
+
+import typer
+
+from ..core.errors import InputError
+from .records import AsJson, Target, Thread, is_database, opened_agent, opened_ledger, print_records
+from .support import console, print_json
+
+app = typer.Typer(help="List and settle the writes whose outcome is unknown.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_effects(target: Target, thread: Thread = None, as_json: AsJson = False) -> None:
+    """Show the writes that may or may not have happened. Each id is also the call's idempotency key."""
+    from ..ledger.effects import public
+    from ..runtime.inputs import checked_id
+
+    with opened_ledger(target) as ledger:
+        effects = [public(effect) for effect in ledger._effects.unknown(checked_id(thread, "--thread"))]
+    if as_json:
+        print_json(effects)
+    elif effects:
+        print_records(effects, ("thread_id", "user_id", "created_at", "error"))
+    else:
+        console.print("No outcome is unknown.")
+
+
+@app.command()
+def settle(
+    target: Target,
+    effect_id: Annotated[str, typer.Argument(metavar="ID", help="From `snowland effects list`.")],
+    happened: Annotated[bool, typer.Option("--happened", help="The write took place.")] = False,
+    not_happened: Annotated[bool, typer.Option("--not-happened", help="It may be tried again.")] = False,
+    result: Annotated[str | None, typer.Option(help="What the model is told, such as a receipt.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Record what became of a write. The model is told at the thread's next turn."""
+    from ..ledger.effects import public
+
+    if happened == not_happened:
+        raise InputError("Say what you found: either --happened or --not-happened.")
+    if not_happened and result is not None:
+        raise InputError("A write that did not happen has no --result.")
+    effect = public(_settled(target, effect_id, happened, result))
+    if as_json:
+        print_json(effect)
+    else:
+        print_records([effect], ("status", "result", "thread_id", "user_id"))
+
+
+def _settled(target: str, effect_id: str, happened: bool, result: str | None) -> Any:
+    from ..runtime.inputs import checked_id
+    from ..runtime.results import capped
+
+    checked_id(effect_id, "ID")
+    if is_database(target):
+        with opened_ledger(target) as ledger:
+            return ledger._effects.settle_by_hand(effect_id, happened, capped(result))
+    with opened_agent(target) as agent:  # Through the agent, so that its listeners hear of it.
+        agent.settle_effect(effect_id, happened=happened, result=result)
+        return agent._threads.ledger._effects.get(effect_id)
