@@ -59,7 +59,6 @@ class _Visit:
         self.checks = self.failures = 0
         self.free: list[float] = []
         self.paid: list[float] = []
-        self.view = TurnView()
         self.agent = self._new_agent()
 
     def _new_agent(self) -> "ShopAgent":
@@ -84,11 +83,11 @@ class _Visit:
         return self.watch(lambda: self.agent.stream_events(text, thread_id=thread_id, user_id=_CUSTOMER))
 
     def watch(self, start: Callable[[], Any]) -> Result:
-        with TurnView() as self.view:
+        with TurnView() as view:
             stream = start()
             try:
                 for event in stream:
-                    self.view.show(event)
+                    view.show(event)
             except KeyboardInterrupt:
                 stream.abort()
                 stream.output  # noqa: B018  (the run must end before its folder is removed)
@@ -97,9 +96,10 @@ class _Visit:
         for layer in result["degraded"] if result["route"] == "fallback" else ():
             if layer["layer"] == "decision":  # Such as a wrong key: every later scene would fail alike.
                 raise SnowlandError(f"The model gave no answer. {layer['error']}")
-        self.view.sum_up(result)
+        view.sum_up(result)
         show_warnings(self.warnings)
-        (self.paid if result["usage"]["model_calls"] else self.free).append(self.view.seconds)
+        turns = self.paid if result["usage"]["model_calls"] else self.free
+        turns.append(view.seconds + (turns.pop() if view.events[0]["resumed"] else 0))
         return result
 
     def check(self, happened: object, claim: str) -> bool:

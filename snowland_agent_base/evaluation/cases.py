@@ -61,7 +61,7 @@ def _yaml_cases(text: str, name: str) -> Iterator[tuple[int, Any]]:
 
     if not (document := _unwrapped(load_yaml(text, name))):
         return
-    events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    events: Any = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     quoted = {(event.start_mark.line + 1, event.value) for event in events if getattr(event, "style", None)}
     _restore_types(document, quoted, is_data=False)
     if isinstance(document, YamlList):
@@ -124,6 +124,7 @@ def _first_problem(error: ValidationError) -> tuple[list[str | int], str]:
 def _line_of(node: Any, path: Sequence[str | int], line: int) -> int:
     """The line of the deepest part of `path` that the file has; a shorthand leaves some parts out."""
     for part in path:
-        if (isinstance(node, YamlMapping) and isinstance(part, str) and part in node) or (isinstance(node, YamlList) and isinstance(part, int)):
+        is_item = isinstance(node, YamlList) and isinstance(part, int)
+        if is_item or (isinstance(node, YamlMapping) and part in node):
             node, line = node[part], node.lines[part]
     return line

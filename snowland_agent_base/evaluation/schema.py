@@ -80,7 +80,7 @@ class Expectation(_Part):
     may_call: Several[Text] = []
     answer: Answer = Answer()
     success: bool | None = None
-    max_model_calls: int | None = Field(None, ge=0)
+    max_model_calls: int | None = Field(default=None, ge=0)
 
 
 class Decision(_Part):
