@@ -129,7 +129,7 @@ class Scenario(Shortcut):
             return None
         rivals = [r._trigger for r in run.agent.decision.rules if isinstance(r, Scenario) and r is not self]
         state = (question["slot"], question["slots"]) if question else await self._form.replayed(run, rivals)
-        return self._form.replied(*state, heard, rivals) if state else None
+        return self._form.replied(state[0], state[1], heard, rivals) if state else None
 
     def _summary(self) -> Values:
         """What `Triage` is told of it."""
