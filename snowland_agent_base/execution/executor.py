@@ -49,7 +49,7 @@ class Order:
         run = current_run()
         if run is None:
             return ToolContext(idempotency_key=self.key)
-        return ToolContext(run.user_id, run.thread_id, run.context, self.key)
+        return ToolContext(run.user_id, run.thread_id, run.context, self.key, run.variables)
 
 
 # Carries an agent's order through a subclass's `execute` to ours.

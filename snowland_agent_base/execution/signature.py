@@ -22,6 +22,7 @@ class ToolContext:
     thread_id: str | None = None
     context: dict[str, Any] = field(default_factory=dict)
     idempotency_key: str = ""
+    variables: dict[str, Any] = field(default_factory=dict)  # The thread's own; a tool may write to it.
 
 
 class ModelParameters:
