@@ -182,6 +182,8 @@ class GraphAgent(BaseAgent):
             saved_at = session.log.saved_at if session.log else ""
             if saved_at and datetime.fromisoformat(saved_at).timestamp() > (unless_saved_after or 0):
                 return False
+            if not session.unread and await recovery.awaits_a_call(session):
+                return False
             session.delete()
             return True
 

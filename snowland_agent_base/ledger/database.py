@@ -7,6 +7,7 @@ a row that they read.
 """
 
 import os
+import re
 import sqlite3
 import threading
 import time
@@ -24,6 +25,8 @@ Row = dict[str, Any]
 Migrations = Sequence[Sequence[str]]
 
 BUSY_SECONDS = 10.0  # How long a locked SQLite file or an unreachable Postgres is waited for.
+# What would otherwise become the name of a new, empty SQLite file.
+_MISTYPED = re.compile(r"^(sqlite|postgres(ql)?)(\+\w+)?(:(?!//)|//)|^sqlite.*://.*\?|^(host|dbname|user)=")
 _VERSIONS = "CREATE TABLE IF NOT EXISTS snowland_versions (component TEXT PRIMARY KEY, version INTEGER)"
 _SET_VERSION = (
     "INSERT INTO snowland_versions VALUES (?, ?) "
@@ -55,8 +58,12 @@ class Database(ABC):
 def open_database(location: "str | os.PathLike[str] | None") -> Database:
     """`postgresql://…`, `sqlite:///file`, a file's path, or None for memory."""
     text = ":memory:" if location is None else os.fspath(location)
-    if not text.strip():  # Usually a variable that was not set. Memory would lose data silently.
+    if text.strip() in ("", "sqlite:///"):  # Usually a variable that was not set. Memory would lose data.
         raise ConfigurationError("The database URL is empty; use sqlite:///file.db or postgresql://host/db.")
+    if _MISTYPED.search(text):  # Not quoted, as it may hold a password.
+        raise ConfigurationError(
+            "The database URL is malformed; use sqlite:///file.db or postgresql://host/db."
+        )
     scheme, separator, rest = text.partition("://")
     if not separator:
         return Sqlite(text)

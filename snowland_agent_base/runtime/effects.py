@@ -127,14 +127,15 @@ async def _reconciled(run: Run, tool: Tool | None, effect: Row) -> Row:
     try:
         if not await waiting.wait_for(job, tool.timeout or getattr(run.agent.executor, "timeout", 30.0)):
             raise TimeoutError("no answer in time")
-        verdict = job.result()
+        verdict = capped(job.result())
     except Exception as error:
         log.warning("Could not reconcile effect %s: %s", effect["id"], describe(error))
         return effect
-    if verdict is None or (verdict is False and may_yet_happen):
+    # An empty answer, such as [] from a search, is no receipt; only False says that it did not happen.
+    if not verdict and (verdict is not False or may_yet_happen):
         return effect
     happened = verdict is not False
-    ours = await session.io(effects.settle, effect["id"], happened, capped(verdict) if happened else None)
+    ours = await session.io(effects.settle, effect["id"], happened, verdict if happened else None)
     settled: Row = await session.io(effects.get, effect["id"])
     if ours:
         announce([each.agent for each in run._lineage()], settled, "reconcile")

@@ -25,6 +25,12 @@ async def catch_up(session: Session) -> list[Turn]:
     return [turn for turn in thread.turns if turn["next"] != "paused" or any(map(is_ready, turn["calls"]))]
 
 
+async def awaits_a_call(session: Session) -> bool:
+    """Whether a paused turn has a call that may yet run."""
+    records = [record for turn in session.thread.turns for record in await approvals.refresh(session, turn)]
+    return any(record["status"] in ("pending", "approved") for record in records)
+
+
 async def _report_settled(session: Session) -> None:
     thread, still_unknown = session.thread, []
     for effect_id in thread.notes["unknown"]:

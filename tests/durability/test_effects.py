@@ -98,7 +98,7 @@ def test_a_reconcile_function_closes_what_a_crash_left_open(shop, when):
     assert ("found at the bank" in result["answer"]) == (when == "after")
 
 
-@pytest.mark.parametrize("look_up", [lambda effect: None, lambda effect: 1 / 0])
+@pytest.mark.parametrize("look_up", [lambda effect: None, lambda effect: [], lambda effect: 1 / 0])
 def test_a_reconcile_function_that_cannot_tell_leaves_it_unknown(open_shop, look_up):
     shop = open_shop("memory")
     shop.after.append(ConnectionResetError())

@@ -74,7 +74,21 @@ def test_an_unknown_saver_without_a_ledger_warns_and_works(open_shop, mode):
     assert shop.decide(agent, True)["success"] and shop.refunds == [("A1", 5)]
 
 
-@pytest.mark.parametrize("given", ["", "  ", "mysql://localhost/shop", 5, {}])
+@pytest.mark.parametrize(
+    "given",
+    [
+        "",
+        "  ",
+        "sqlite:///",
+        "sqlite:a.db",
+        "sqlite:///a.db?x=1",
+        "postgres:/a",
+        "dbname=a",
+        "mysql://a",
+        5,
+        {},
+    ],
+)
 def test_a_checkpointer_that_cannot_work_is_refused(open_shop, given):
     with pytest.raises(ConfigurationError, match="sqlite:///"):
         open_shop("memory").agent(checkpointer=given)
