@@ -1,9 +1,12 @@
 """`snowland serve`: an agent as an HTTP service, with its console."""
 
+import gc
 import logging
 import secrets
+import signal
 import socket
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -65,13 +68,31 @@ def command(
         app = create_app(agent, check, drain_seconds=drain_seconds, **options)
         config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=drain_seconds)
         try:
+            _warm_up(agent)
+            # Uvicorn raises its signal again once it has drained; the agent must still be closed then.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
             listener.listen(config.backlog)
             _announce(agent.name, listener, None if authenticate else tokens)
             uvicorn.Server(config).run([listener])
-        except KeyboardInterrupt:  # Uvicorn raises it again once it has drained.
+        except KeyboardInterrupt:
             pass
         finally:
             agent.close()
+
+
+def _warm_up(agent: Any) -> None:
+    """Load now what the first customer would wait for."""
+    from ..graph import GraphAgent
+    from ..perception import PerceptionLayer
+
+    if isinstance(agent, GraphAgent):
+        agent.build()
+    if isinstance(agent.perception, PerceptionLayer):
+        with suppress(Exception):  # Each run will report it.
+            agent.perception.perceive("Hello")
+    # With hundreds of runs in flight, the collector would spend much of its time rescanning these modules.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def _listener(host: str, port: int) -> socket.socket:

@@ -139,7 +139,7 @@ async def settle(request: Request) -> Json:
             lambda: agent.settle_effect(effect_id, happened=given.happened, result=given.result)
         )
     except InputError as error:
-        raise Refusal(409, "already_settled", str(error)) from None
+        raise Refusal(409, "cannot_settle", str(error)) from None
     return {"id": effect_id, "happened": given.happened}
 
 

@@ -83,7 +83,7 @@ def _drain_on_signals(service: Service) -> None:
     approval would never end. So the signal is heard here too, and passed on."""
 
     def hear(theirs: Callable[..., Any], *signalled: Any) -> None:
-        service.runs.draining = True
+        service.runs.refuse_more()
         theirs(*signalled)
 
     if threading.current_thread() is threading.main_thread():
@@ -95,7 +95,7 @@ def _drain_on_signals(service: Service) -> None:
 def build_router(service: Service) -> fastapi.APIRouter:
     @asynccontextmanager
     async def lifespan(app: Any) -> AsyncIterator[None]:
-        service.runs.draining = False
+        service.runs.draining_since = None
         _drain_on_signals(service)
         service.recovery.start()
         try:

@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections import OrderedDict, deque
-from itertools import islice
+from itertools import takewhile
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -42,6 +42,7 @@ class RunLog:
         self.local = False  # Whether this worker is running it now. If not, only storage knows its state.
         self.stream: Stream | None = None  # While it can be steered and aborted.
         self.awaited: list[str] = []  # The approvals at which it last paused.
+        self._decisions: set[str] = set()
         self.refusal: Refusal | None = None
         self.checked_at = 0.0
         self.last = self.size = 0
@@ -62,16 +63,25 @@ class RunLog:
             self.size += len(frame)
             while self.size > MAX_LOG_BYTES and len(self._frames) > 2:  # `answer` and `end` always stay.
                 self.size -= len(self._frames.popleft()[1])
-            self.wake()
+            self._wake()
         return frame
 
-    def wake(self) -> None:
+    def _wake(self) -> None:
         changed, self.changed = self.changed, Job()
         changed.finish()
+
+    def decide(self, record: Json) -> None:
+        """Tell of a decision once, whether it is read from the ledger first or heard from the run."""
+        with self.lock:
+            if record["id"] not in self._decisions:
+                self._decisions.add(record["id"])
+                self.status = "running"
+                self.add({"type": "decision", "approval": self.view.approval(record)})
 
     def adopt(self, seen: int = 0) -> None:
         """Go on from events that another worker numbered. Counting from the clock keeps the ids rising."""
         with self.lock:
+            self.local = False
             self.last = max(self.last, seen, time.time_ns() // 1000)
             self.add({"type": "retract"})
 
@@ -83,6 +93,7 @@ class RunLog:
                 self._end = self.add({"type": "end", "result": shown, "seconds": seconds})
             self.status = "waiting" if result["interrupted"] else "done"
             self.awaited, self.refusal, self.local = awaited, None, False
+            self._wake()
 
     def fail(self, refusal: Refusal, request_id: str) -> None:
         with self.lock:
@@ -98,13 +109,12 @@ class RunLog:
     def after(self, position: int) -> tuple[bytes, int]:
         """The next events, and the position after them."""
         with self.lock:
-            batch, size, newer = [], 0, max(self.last - position, 0)
-            for number, frame in reversed(
-                list(islice(reversed(self._frames), min(newer, len(self._frames))))
-            ):
-                if number > position and size < BATCH_BYTES:
-                    batch.append(frame)
-                    position, size = number, size + len(frame)
+            batch, size = [], 0
+            newer = list(takewhile(lambda entry: entry[0] > position, reversed(self._frames)))
+            while newer and size < BATCH_BYTES:
+                position, frame = newer.pop()
+                batch.append(frame)
+                size += len(frame)
             return b"".join(batch), position
 
 

@@ -70,16 +70,17 @@ async def _compare(service: "Service", log: RunLog, thread: Thread | None, last:
         elif turn["next"] == "done" or stored.is_waiting(requests):
             _tell_decisions(log, records)
             _tell_outcome(log, stored.result_of(agent, thread, turn, requests))
-        else:
+        elif service.durable or service.runs.answering(log.thread_id):
             _tell_decisions(log, records)
+        else:  # It raised, and a BaseAgent continues nothing.
+            log.fail(Refusal(500, "internal", "The run failed."), new_id())
     service.runs.logs.keep(log)
 
 
 def _tell_decisions(log: RunLog, records: list[Json | None]) -> None:
     for record in records:
         if record and record["status"] != "pending":
-            log.awaited, log.status = [each for each in log.awaited if each != record["id"]], "running"
-            log.add({"type": "decision", "approval": log.view.approval(record)})
+            log.decide(record)
 
 
 def _tell_outcome(log: RunLog, result: Json) -> None:
@@ -115,7 +116,7 @@ class Follower:
                 return None  # The client reconnects, and another worker follows the run.
             if (left := quiet_until - time.monotonic()) <= 0:
                 return HEARTBEAT
-            if not await waiting.wait_for(changed, min(left, SLOWEST_POLL if local else self._poll)):
+            if not await waiting.wait_for(changed, left if local else min(left, self._poll)):
                 await self._look_elsewhere()
 
     async def _look_elsewhere(self) -> None:

@@ -75,7 +75,7 @@ class Recovery:
         agent = self._runs.agent
         assert isinstance(agent, GraphAgent)
         try:
-            await agent.ainvoke(None, thread_id)
+            await agent._recover(thread_id)
             self._failed.pop(thread_id, None)
         except Exception as error:
             failures = self._failed.get(thread_id, (0, 0.0))[0] + 1

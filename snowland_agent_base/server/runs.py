@@ -29,7 +29,7 @@ _answering: ContextVar[RunLog | None] = ContextVar("snowland_answering", default
 class Runs:
     def __init__(self, agent: BaseAgent, settings: Settings) -> None:
         self.agent, self.settings, self.logs = agent, settings, Logs()
-        self.draining = False
+        self.draining_since: float | None = None
         self.lock = threading.RLock()
         self._jobs: set[Job[Any]] = set()
         self._by_user: Counter[str] = Counter()
@@ -38,6 +38,14 @@ class Runs:
 
     def __len__(self) -> int:
         return len(self._jobs)
+
+    @property
+    def draining(self) -> bool:
+        return self.draining_since is not None
+
+    def refuse_more(self) -> None:
+        """Takes no lock, so a signal handler may call it."""
+        self.draining_since = self.draining_since or time.monotonic()
 
     def launch(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Job[T]:
         """Start work that outlives its request, and that a shutdown waits for."""
@@ -100,7 +108,6 @@ class Runs:
             if result := await stream._result():
                 log.end(result, time.perf_counter() - started)
             else:  # The thread had this request already, so its outcome is in storage.
-                log.local = False
                 log.adopt()
         self.logs.keep(log)
 
@@ -128,6 +135,7 @@ class Runs:
         if log is None:
             if kind != "start" or event["resumed"] or mine not in self.answering(event["thread_id"]):
                 return
+            assert mine is not None
             log = mine  # Steering that came too late for its turn is answered in the same stream.
             self.logs.register(log, event["run_id"])
             log.add({"type": "retract"})
@@ -136,6 +144,8 @@ class Runs:
                 self._end_elsewhere(log, event)
         elif kind == "error" and event.get("layer") is None:
             pass  # The whole run failed: `end` follows, and the client is told without the cause.
+        elif kind == "decision":
+            log.decide(event["approval"])
         else:
             self._forward(log, event)
 
@@ -166,7 +176,8 @@ class Runs:
 
     async def drain(self) -> None:
         """Take no more runs, and wait for those under way."""
-        self.draining, deadline = True, time.monotonic() + self.settings.drain_seconds
+        self.refuse_more()
+        deadline = (self.draining_since or 0) + self.settings.drain_seconds
         with self.lock:
             jobs = list(self._jobs)
         for job in jobs:

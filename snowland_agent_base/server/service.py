@@ -15,6 +15,7 @@ from ..core import waiting
 from ..core.errors import ConfigurationError
 from ..core.plain import new_id
 from ..graph import GraphAgent
+from ..journal import writer as journal_writer
 from . import admin, approving, chatting, console
 from .following import Follower
 from .options import ADMIN, Authenticate, Principal, causes, settings_from
@@ -56,6 +57,13 @@ class Service:
     async def drain(self) -> None:
         self.recovery.stop()
         await self.runs.drain()
+        await waiting.call(self._flush)
+
+    def _flush(self) -> None:
+        """Uvicorn ends its process by signal, so the exit hooks that store these would never run."""
+        if self.agent._recall is not None:
+            self.agent._recall._writer.flush()
+        journal_writer._flush_all()
 
     async def handle(self, route: Route, incoming: Incoming) -> Response:
         request = Request(self, new_id(), incoming.headers, incoming.id)

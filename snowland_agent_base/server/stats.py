@@ -29,7 +29,8 @@ class _Tally:
         ordered = sorted(self.seconds)
         counts = {"turns": self.turns, "model_calls": self.model_calls, "without_model": self.without_model}
         return counts | {
-            f"p{rank}_seconds": ordered[len(ordered) * rank // 100] if ordered else None for rank in (50, 95)
+            f"p{rank}_seconds": ordered[(len(ordered) * rank - 1) // 100] if ordered else None
+            for rank in (50, 95)
         }
 
 

@@ -38,7 +38,7 @@ def _only(source: Mapping[str, Any], keys: Iterable[str]) -> Json:
 
 
 def _verdict(observation: Mapping[str, Any] | None) -> Json | None:
-    return observation and _only(observation, ("success", "name", "status"))  # type: ignore[return-value]
+    return None if observation is None else _only(observation, ("success", "name", "status"))
 
 
 class View(NamedTuple):

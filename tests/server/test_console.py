@@ -91,6 +91,7 @@ def refunding(messages):
 @pytest.mark.real
 def test_a_refund_is_asked_for_edited_approved_and_answered(console, expect):
     with ShopAgent(FakeChatModel(refunding)) as agent:
+        agent.run("Hello")  # Loads spaCy, which on a busy machine takes longer than a page waits.
         _, tab = console(agent)
         customer, approver = tab("ann"), tab("mia")
         say(customer, "Please refund order A1001.")

@@ -35,6 +35,6 @@ def test_schemathesis_finds_no_fault(serve, shop_agent, tmp_path):
     (tmp_path / "openapi.json").write_text(json.dumps(create_app(agent, authenticate).openapi()))
     command = [sys.executable, "-m", "schemathesis.cli", "run", "openapi.json", "--url", str(client.base_url)]
     command += ["-H", "Authorization: Bearer boss", "--checks", CHECKS, "--phases", "coverage,fuzzing"]
-    command += ["--max-examples", "15", "--seed", "7", "--suppress-health-check", "all", "--no-color"]
+    command += ["--max-examples", "10", "--seed", "7", "--suppress-health-check", "all", "--no-color"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

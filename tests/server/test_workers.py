@@ -93,7 +93,7 @@ def test_serve_prints_tokens_and_drains_its_runs(start, shop_agent, tmp_path):
     assert client.process.poll() is None
     (tmp_path / "open").touch()
     assert spelled(watched.rest()) == "Finished look_up."
-    client.process.wait(60)
+    assert client.process.wait(60) == 0
     messages = shop_agent(checkpointer=database).get_state("left").values["messages"]
     assert messages[-1]["content"] == "Finished look_up."
 

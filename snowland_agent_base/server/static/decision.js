@@ -101,6 +101,7 @@ export function approvalCase(approval, onDecided) {
     status === "pending" && expiry && [t("case.expires"), moment(expiry)],
   ];
   return [
+    h("section.card.history", h("h3", t("chat.conversation")), transcript(approval.messages)),
     h(
       "section.card",
       h("div.title", h("h2", { tabindex: -1 }, h("code", tool)), badge(status)),
@@ -109,6 +110,5 @@ export function approvalCase(approval, onDecided) {
       h("h3", t("case.call")),
       status === "pending" ? decisionForm(approval, onDecided) : verdict(approval),
     ),
-    h("section.card", h("h3", t("chat.conversation")), transcript(approval.messages)),
   ];
 }

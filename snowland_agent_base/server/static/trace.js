@@ -3,8 +3,14 @@
 import { duration, exact, h, icon, number } from "./dom.js";
 import { t } from "./words.js";
 
-const fact = (label, value) => h("li", h("span.quiet", label), " ", h("span", value));
-const detail = (value) => h("li", h("pre", exact(value)));
+const fact = (label, value) => h("li.fact", h("span.quiet", label), " ", h("span", value));
+
+/** Arguments or a result: an object as one line for each key. */
+function detail(label, value) {
+  const brief = (item) => (typeof item === "string" ? item : JSON.stringify(item));
+  const lines = value.constructor === Object ? Object.entries(value).map(([key, item]) => `${key}: ${brief(item)}`) : [brief(value)];
+  return lines.length > 0 && h("li.detail", h("span.quiet", t(label)), h("pre", exact(lines.join("\n"))));
+}
 
 function perception(events) {
   const seen = events("perception").at(-1)?.perception;
@@ -38,9 +44,9 @@ function execution(events, turn) {
     const told = observation?.result ?? observation?.error;
     return [
       h("li", h("code", call.tool)),
-      fact(t(`status.${status}`, {}, status), observation?.success && duration(seconds)),
-      call.tool_input && detail(JSON.stringify(call.tool_input)),
-      told != null && detail(`→ ${typeof told === "string" ? told : JSON.stringify(told)}`),
+      fact(t(`status.${status}`, {}, status), observation?.success ? duration(seconds) : ""),
+      call.tool_input && detail("trace.given", call.tool_input),
+      told != null && detail("trace.result", told),
     ];
   });
 }

@@ -55,8 +55,10 @@ const WORDS = {
   "trace.calls": ["{n} model calls", "调用模型 {n} 次"],
   "trace.calls.0": ["no model call", "未调用模型"],
   "trace.calls.1": ["1 model call", "调用模型 1 次"],
+  "trace.given": ["Given", "参数"],
+  "trace.result": ["Result", "结果"],
   "trace.source": ["Source", "来源"],
-  "trace.recalled": ["Memories recalled", "召回记忆条数"],
+  "trace.recalled": ["Recalled", "召回条数"],
   "trace.idle": ["Not used", "未使用"],
   "trace.failed": ["Failed; the run went on", "出错，已跳过"],
   "intent.greeting": ["greeting", "问候"],
@@ -135,8 +137,8 @@ const WORDS = {
 
   "stats.note": ["This worker's turns since it started.", "当前工作进程自启动以来的对话轮次。"],
   "stats.turns": ["Turns", "对话轮次"],
-  "stats.errors": ["and {n} that failed", "另有 {n} 轮失败"],
-  "stats.free": ["Answered with no model", "无需模型的比例"],
+  "stats.errors": ["Errors: {n}", "出错 {n} 次"],
+  "stats.free": ["With no model call", "无需模型的比例"],
   "stats.of": ["{n} in all", "共 {n} 轮"],
   "stats.calls": ["Model calls a turn", "每轮模型调用"],
   "stats.calls.short": ["Model calls", "模型调用"],
@@ -163,7 +165,7 @@ const WORDS = {
   "error.already_approved": ["Someone approved it first, so your decision did not count.", "已有人先行批准，您的决定未生效。"],
   "error.already_rejected": ["Someone rejected it first, so your decision did not count.", "已有人先行拒绝，您的决定未生效。"],
   "error.already_expired": ["It expired first, so your decision did not count.", "请求已过期，您的决定未生效。"],
-  "error.already_settled": ["It has been settled already.", "此操作已被核实。"],
+  "error.cannot_settle": ["It cannot be settled: it is known by now, or still running.", "无法确认：结果已明确，或仍在执行。"],
 };
 
 let chinese = (localStorage.getItem("snowland.language") ?? navigator.language).startsWith("zh");
