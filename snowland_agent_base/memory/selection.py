@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from ..retrieval import best, fuse
@@ -54,6 +55,8 @@ class Selection:
         if self._closeness is not None:
             self._related |= self._closeness >= RELEVANT
         self._own_scores = self._scores
+        self._gists: dict[int, Gist] = {}
+        self._tellings: dict[Gist, frozenset[str]] = {}
         if len(words) >= CONVERSATION:
             self._scores = _in_context(self._scores, self._flags & OPEN > 0)
 
@@ -97,8 +100,8 @@ class Selection:
         leader = max(found, key=lambda at: self._own_scores[at])
         if not self._is_fact(leader):
             # An earlier question matches its own repeat perfectly, and its answer may be out of date.
-            facts = [at for at in found if self._is_fact(at)]
-            found = [*sorted(facts, key=lambda at: -self._own_scores[at])[: (min(limit, 4) + 1) // 2], *found]
+            facts = filter(self._is_fact, sorted(found, key=lambda at: -self._own_scores[at]))
+            found = [*islice(facts, (min(limit, 4) + 1) // 2), *found]
         else:
             found = [leader, *found]
         chosen: dict[str, Entry] = {}
@@ -123,7 +126,7 @@ class Selection:
     def _replaces(self, new: int, old: int) -> bool:
         """Whether a later statement takes the place of an earlier one, as far as the query is concerned."""
         flags = self._index.flags
-        if (flags[new] | flags[old]) & QUESTION:
+        if (flags[new] | flags[old]) & QUESTION or not self._might_replace(new, old):
             return False
         newer, older, changed = self._stated(new), self._stated(old), flags[new] & CHANGE
         if flags[new] & RETRACTION and new == old + 1 and newer.topics() <= older.topics():
@@ -148,11 +151,25 @@ class Selection:
         central = on_topic or len(asked) >= len(query) / 2
         return asked == query or overlap >= 0.6 or (central and self._as_close(new, old))
 
+    def _might_replace(self, new: int, old: int) -> bool:
+        """Rules out most pairs from the index alone: reading a text costs more than ranking all of them."""
+        flags, words = self._index.flags[new], self._index.words
+        if flags & RETRACTION:
+            return True
+        before = self._telling(self._stated(old))
+        if not (asked := self._telling(self._query) & before):
+            return self._is_close(old) and self._alike(new, old, SAME_SUBJECT)
+        held = (words.holds(new, unit) for unit in asked)
+        return any(held) if flags & CHANGE else len(before) <= BRIEF and all(held)
+
     def _telling(self, text: Gist) -> frozenset[str]:
         """Its words, less those that are all over a long history, such as a speaker's name."""
-        words, units = self._index.words, text.units()
-        common = max(CONVERSATION, len(words) / 10)
-        return frozenset(unit for unit in units if unit[0] == "#" or words.frequency(unit) <= common) or units
+        if text not in self._tellings:
+            words, units = self._index.words, text.units()
+            common = max(CONVERSATION, len(words) / 10)
+            rare = frozenset(unit for unit in units if unit[0] == "#" or words.frequency(unit) <= common)
+            self._tellings[text] = rare or units
+        return self._tellings[text]
 
     def _matches_as_well(self, new: int, old: int) -> bool:
         newer, older = (gist(self._index.entries[at].text) for at in (new, old))
@@ -167,7 +184,9 @@ class Selection:
         return vectors is not None and bool(vectors[new] @ vectors[old] >= needed)
 
     def _stated(self, at: int) -> Gist:
-        return gist(statements(self._index.entries[at].text))
+        if at not in self._gists:
+            self._gists[at] = gist(statements(self._index.entries[at].text))
+        return self._gists[at]
 
     def _is_close(self, at: int) -> bool:
         return self._closeness is not None and bool(self._closeness[at] >= RELEVANT)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
     Scores = NDArray[Any]
 
+_NOWHERE = array("i")
+
 
 class WordIndex:
     """A BM25 index that grows one text at a time. Its owner keeps additions and searches apart.
@@ -24,6 +26,8 @@ class WordIndex:
     def __init__(self, texts: Iterable[Sequence[str]] = (), *, k1: float = 1.2, b: float = 0.75) -> None:
         self._k1, self._b = k1, b
         self._postings: dict[str, array[int]] = {}  # Position and count, in turn.
+        # After `restore`, where each term's postings lie in one block. A search reads only a few of them.
+        self._block, self._packed = array("i"), dict[str, tuple[int, int]]()
         self._lengths = array("i")
         self._damping: Scores | None = None
         for text in texts:
@@ -34,6 +38,7 @@ class WordIndex:
 
     def add(self, terms: Sequence[str]) -> int:
         """Add one text, given as its terms, and return its position."""
+        self._unpack()
         position, postings = len(self._lengths), self._postings
         for term, count in Counter(terms).items():
             posting = postings.get(term)
@@ -48,7 +53,11 @@ class WordIndex:
 
     def frequency(self, term: str) -> int:
         """How many texts hold the term."""
-        return len(self._postings.get(term, ())) // 2
+        return len(self._posting(term)) // 2
+
+    def holds(self, position: int, term: str) -> bool:
+        """Whether the text at this position has the term."""
+        return position in self._posting(term)[::2]
 
     def idf(self, term: str) -> float:
         """How telling a term is: always positive, and highest for one that no text holds."""
@@ -62,7 +71,7 @@ class WordIndex:
         pairs = array("i")
         weights, sizes = [], []
         for term in dict.fromkeys(query):
-            if posting := self._postings.get(term):
+            if posting := self._posting(term):
                 pairs += posting
                 weights.append(self.idf(term) * (self._k1 + 1))
                 sizes.append(len(posting) // 2)
@@ -77,6 +86,7 @@ class WordIndex:
 
     def dump(self) -> tuple[list[str], bytes]:
         """The terms and the numbers from which `restore` rebuilds the index, far faster than `add` can."""
+        self._unpack()
         numbers = array("i", [len(self), *self._lengths, *map(len, self._postings.values())])
         return list(self._postings), numbers.tobytes() + b"".join(self._postings.values())
 
@@ -85,7 +95,19 @@ class WordIndex:
         sizes = 1 + numbers[0]
         bounds = accumulate(numbers[sizes : sizes + len(terms)], initial=sizes + len(terms))
         self._lengths, self._damping = numbers[1:sizes], None
-        self._postings = {term: numbers[a:b] for term, (a, b) in zip(terms, pairwise(bounds), strict=True)}
+        self._postings, self._block = {}, numbers
+        self._packed = dict(zip(terms, pairwise(bounds), strict=True))
+
+    def _posting(self, term: str) -> array[int]:
+        if self._packed:
+            start, end = self._packed.get(term, (0, 0))
+            return self._block[start:end]
+        return self._postings.get(term, _NOWHERE)
+
+    def _unpack(self) -> None:
+        if self._packed:
+            self._postings = {term: self._block[start:end] for term, (start, end) in self._packed.items()}
+            self._block, self._packed = array("i"), {}
 
 
 def unit_vectors(vectors: Any) -> Scores:

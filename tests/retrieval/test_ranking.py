@@ -56,6 +56,7 @@ def test_scores_are_bm25_and_follow_additions():
 
     twin = WordIndex()
     twin.restore(*index.dump())
+    assert twin.scores("abc").tolist() == index.scores("abc").tolist()
     assert twin.add(["a", "c"]) == index.add(["a", "c"]) == 2
     assert twin.scores("abc").tolist() == index.scores("abc").tolist()
 
