@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -129,6 +130,18 @@ def test_an_embedding_adds_meaning_and_must_be_the_same_when_loaded(tmp_path):
     for other in (None, Topics(["a"]), Topics(["order", "b", "c"])):
         with pytest.raises(ConfigurationError, match="embedding"):
             PerceptionLayer.load(tmp_path / "m", other)
+
+
+def test_a_model_of_format_1_gives_what_it_gave_when_saved():
+    """The sample was trained on `MANY`. Every later release must open it: add samples, never replace one."""
+    layer = PerceptionLayer.load(Path(__file__).with_name("format1.model"), Topics())
+    seen = [
+        layer.perceive(text) for text in ("is there a receipt for coat A1", "快递到了没有", "don't refund it")
+    ]
+    assert [one["intent"] for one in seen] == ["invoice", "track", "unknown"]
+    assert [one["confidence"] for one in seen] == pytest.approx([0.932, 0.508, 0.308], abs=0.001)
+    assert seen[0]["entities"] == [{"text": "coat", "label": "item"}, {"text": "A1", "label": "id"}]
+    assert (layer.threshold, layer.classify_intent("转人工")) == (pytest.approx(0.4), "human")
 
 
 RASA = """version: "3.1"
