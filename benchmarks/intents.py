@@ -60,7 +60,7 @@ def measure(name, train, test, strays, embedding):
     print("|", " | ".join([*row, f"{trained - started:.0f} s", f"{each * 1000:.2f} ms"]), "|", flush=True)
 
 
-def main(data, embedding):
+def main(data, embedding, only):
     folder = data / "intent"
     # CLINC150's out-of-scope messages serve both English sets. The layer never learns from them.
     strays = [
@@ -74,6 +74,8 @@ def main(data, embedding):
     for name in ("banking77", "clinc150") if embedding else ("banking77", "clinc150", "crosswoz"):
         test = [e for e in read_examples(folder / name / "dev.jsonl") if e.intent != "unknown"]
         for part in ("train", "train10"):
+            if only and f"{name}/{part}" not in only:
+                continue
             train = read_examples(folder / name / f"{part}.jsonl")
             measure(name, train, test, [] if name == "crosswoz" else strays, embedding)
 
@@ -82,10 +84,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--embedding", help="a model name for build_embedding; Chinese is then skipped")
+    parser.add_argument("--only", nargs="+", metavar="SET/PART", help="such as banking77/train10")
     arguments = parser.parse_args()
     if arguments.embedding:
         from snowland_agent_base.llm import build_embedding
 
-        main(arguments.data, Remembered(build_embedding(arguments.embedding)))
+        main(arguments.data, Remembered(build_embedding(arguments.embedding)), arguments.only)
     else:
-        main(arguments.data, None)
+        main(arguments.data, None, arguments.only)
