@@ -1,4 +1,4 @@
-"""`snowland demo`: a customer is served by the shop's agent. Only the customer's lines are scripted."""
+"""`snowland demo`: customers are served by the shop's agent. Only their lines are scripted."""
 
 import tempfile
 import time
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from ..demo import ShopAgent
 
 Result = dict[str, Any]
-_CUSTOMER = "ann"
 
 
 def command() -> None:
@@ -35,6 +34,7 @@ def command() -> None:
         with closing(_Visit(Path(folder), warnings)) as visit:
             for number, (title, scene) in enumerate(_SCENES.items(), 1):
                 _heading(f"{number}. {title}")
+                visit.customer = f"customer-{number}"  # So that no scene recalls an earlier one.
                 scene(visit)
         _heading("Summary")
         row("turns", f"{len(visit.free)} without a model call, taking {duration(sum(visit.free))} in all")
@@ -56,6 +56,7 @@ class _Visit:
 
     def __init__(self, folder: Path, warnings: list[str]) -> None:
         self.folder, self.warnings = folder, warnings
+        self.customer = ""
         self.checks = self.failures = 0
         self.free: list[float] = []
         self.paid: list[float] = []
@@ -80,7 +81,7 @@ class _Visit:
 
     def say(self, text: str, thread_id: str) -> Result:
         row("customer", text)
-        return self.watch(lambda: self.agent.stream_events(text, thread_id=thread_id, user_id=_CUSTOMER))
+        return self.watch(lambda: self.agent.stream_events(text, thread_id=thread_id, user_id=self.customer))
 
     def watch(self, start: Callable[[], Any]) -> Result:
         with TurnView() as view:
