@@ -41,6 +41,10 @@ async def find_log(request: Request, seen: int = 0) -> RunLog:
         await _compare(service, log, thread, log.last)
     else:
         await catch_up(service, log)
+    if log.local and log.status == "waiting":  # A recovered run does not repeat the dead worker's decision.
+        records = await waiting.call(lambda: [stored.read_approval(service.agent, it) for it in log.awaited])
+        with log.lock:
+            _tell_decisions(log, records if log.local and log.status == "waiting" else [])
     return log
 
 

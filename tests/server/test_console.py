@@ -109,10 +109,10 @@ def test_a_refund_is_asked_for_edited_approved_and_answered(console, expect):
         approver.get_by_label("amount").fill("20")
         approver.get_by_role("button", name="Approve as edited").click()
 
-        expect(customer.locator(".bubble.assistant")).to_have_text("Refunded $20.00 for order A1001.")
-        customer.locator(".trace summary").click()
-        expect(customer.locator(".layer.execution")).to_contain_text("Succeeded")
-        expect(customer.locator(".layer.perception")).to_contain_text("A1001")
+        expect(customer.locator(".bubble.assistant:visible")).to_have_text("Refunded $20.00 for order A1001.")
+        customer.locator(".trace summary").last.click()
+        expect(customer.locator(".layer.execution").last).to_contain_text("Succeeded")
+        expect(customer.locator(".layer.perception").last).to_contain_text("A1001")
         approver.get_by_role("button", name="Past decisions").click()
         expect(approver.locator(".case .pause")).to_contain_text("Edited and approved by mia")
         assert [refund["cents"] for refund in agent.shop.refunds()] == [2000]

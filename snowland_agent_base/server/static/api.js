@@ -30,7 +30,12 @@ async function send(path, { body, headers = {}, signal }) {
   if (body) headers["Content-Type"] = "application/json";
   let response;
   try {
-    response = await fetch(`../${path}`, { method: body ? "POST" : "GET", body: JSON.stringify(body), headers, signal });
+    response = await fetch(`../${path}`, {
+      method: body ? "POST" : "GET",
+      body: JSON.stringify(body),
+      headers,
+      signal,
+    });
   } catch (error) {
     throw new ApiError(0, { code: "offline", message: error.message });
   }
@@ -50,7 +55,7 @@ export async function* events(path, options) {
   const response = await send(path, options);
   if (response.status === 204) return;
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ""; ; ) {
+  for (let rest = ""; ;) {
     const { value, done } = await reader.read().catch(() => ({ done: true }));
     if (done) return;
     const frames = (rest + value).split("\n\n");
@@ -63,4 +68,6 @@ export async function* events(path, options) {
 }
 
 export const newId = () =>
-  Array.from(crypto.getRandomValues(new Uint8Array(12)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+  Array.from(crypto.getRandomValues(new Uint8Array(12)), (byte) => byte.toString(16).padStart(2, "0")).join(
+    "",
+  );

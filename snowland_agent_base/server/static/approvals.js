@@ -32,7 +32,8 @@ export function approvals(main, { signal, count }) {
   const tabs = ["pending", "decided"].map((name) => button(name, t(`inbox.${name}`), () => choose(name)));
   const inbox = h("div.inbox", h("div.queue", h("div.tabs", tabs), list), pane);
   const current = () => [...list.children].find((each) => each.dataset.id === state.id);
-  const mark = () => [...list.children].forEach((each) => each.setAttribute("aria-current", each.dataset.id === state.id));
+  const mark = () =>
+    [...list.children].forEach((each) => each.setAttribute("aria-current", each.dataset.id === state.id));
 
   function back() {
     inbox.classList.remove("reading");
@@ -40,6 +41,7 @@ export function approvals(main, { signal, count }) {
   }
 
   async function open(id, { chosen, notice } = {}) {
+    if (id !== state.id) fill(pane); // Or the last request's buttons would sit beside this one's mark.
     state.id = id;
     mark();
     const approval = await call(`v1/approvals/${id}`).catch((error) => void (notice = error));
@@ -48,9 +50,9 @@ export function approvals(main, { signal, count }) {
     const onDecided = (error) => open(id, { chosen: true, notice: error }).then(refresh);
     const parts = approval ? approvalCase(approval, onDecided) : [];
     fill(pane, button("plain.back", t("inbox.back"), back, "back"), notice && problem(notice), parts);
+    if (chosen) inbox.classList.add("reading");
     pane.querySelector(".transcript")?.scrollTo(0, 1e9);
     if (!chosen) return;
-    inbox.classList.add("reading");
     pane.querySelector("h2")?.focus();
     if (approval) announce(t(`status.${approval.status}`));
   }
@@ -71,7 +73,8 @@ export function approvals(main, { signal, count }) {
     const { filter } = state;
     try {
       const pending = await call("v1/approvals");
-      const records = filter === "pending" ? pending : await call(`v1/approvals?status=decided&limit=${PAST}`);
+      const records =
+        filter === "pending" ? pending : await call(`v1/approvals?status=decided&limit=${PAST}`);
       count(pending.length);
       fill(alert);
       if (filter === state.filter) showList(records);

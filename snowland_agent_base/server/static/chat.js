@@ -13,8 +13,20 @@ function approvalNote({ status, tool }) {
 function turnView(turn, conversation) {
   const [notes, answer, state] = [h("div.notes"), h("p.bubble.assistant"), h("div")];
   const [summary, layers] = [h("summary"), h("div.layers")];
-  const details = h("details.trace", { open: turn.open, ontoggle: () => (turn.open = details.open) }, summary, layers);
-  const element = h("li.turn", turn.message && h("p.bubble.user", turn.message), notes, answer, state, details);
+  const details = h(
+    "details.trace",
+    { open: turn.open, ontoggle: () => (turn.open = details.open) },
+    summary,
+    layers,
+  );
+  const element = h(
+    "li.turn",
+    turn.message && h("p.bubble.user", turn.message),
+    notes,
+    answer,
+    state,
+    details,
+  );
   const update = (event) => {
     Object.assign(answer, { textContent: turn.text, hidden: !turn.text });
     const thinking = turn.status === "running" && !turn.text && !turn.offline;
@@ -25,7 +37,9 @@ function turnView(turn, conversation) {
       thinking && h("p.typing", { role: "img", "aria-label": t("chat.thinking") }, h("i"), h("i"), h("i")),
       turn.offline && h("p.quiet", t("chat.reconnecting")),
       turn.status === "failed" && turn.error && problem(turn.error),
-      turn.status === "failed" && turn.message && button("secondary", t("retry"), () => conversation.retry(turn)),
+      turn.status === "failed" &&
+        turn.message &&
+        button("secondary", t("retry"), () => conversation.retry(turn)),
     );
     const told = trace(turn);
     details.hidden = !turn.trace.length;
@@ -38,9 +52,19 @@ function turnView(turn, conversation) {
 
 function composer(conversation) {
   const label = t("chat.message");
-  const input = h("textarea", { rows: 1, maxlength: 100000, placeholder: t("chat.placeholder"), "aria-label": label });
+  const input = h("textarea", {
+    rows: 1,
+    maxlength: 100000,
+    placeholder: t("chat.placeholder"),
+    "aria-label": label,
+  });
   const stop = h("button.round.secondary", { type: "button", "aria-label": t("chat.stop") }, icon("stop"));
-  const form = h("form.composer", input, stop, h("button.round.primary", { "aria-label": t("chat.send") }, icon("send")));
+  const form = h(
+    "form.composer",
+    input,
+    stop,
+    h("button.round.primary", { "aria-label": t("chat.send") }, icon("send")),
+  );
   input.value = conversation.draft;
   input.addEventListener("input", () => (conversation.draft = input.value));
   input.addEventListener("keydown", (event) => {
@@ -67,7 +91,10 @@ export function chat(main, { conversation, signal }) {
   const layOut = () => {
     conversation.turns.forEach((turn) => views.has(turn) || views.set(turn, turnView(turn, conversation)));
     const turns = conversation.turns.map((turn) => views.get(turn).element);
-    fill(scroller, turns.length ? h("ol.turns", turns) : empty("chat", t("chat.empty"), t("chat.empty.note")));
+    fill(
+      scroller,
+      turns.length ? h("ol.turns", turns) : empty("chat", t("chat.empty"), t("chat.empty.note")),
+    );
   };
   conversation.onChange = (turn, event) => {
     const atEnd = !turn || scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80;

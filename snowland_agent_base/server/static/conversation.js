@@ -84,14 +84,19 @@ export class Conversation {
   }
 
   #stream(turn, signal) {
-    if (turn.runId) return events(`v1/runs/${turn.runId}/events`, { headers: { "Last-Event-ID": turn.seen }, signal });
+    if (turn.runId)
+      return events(`v1/runs/${turn.runId}/events`, { headers: { "Last-Event-ID": turn.seen }, signal });
     const body = { message: turn.message, thread_id: this.threadId, stream: true };
     return events("v1/chat", { body, headers: { "Idempotency-Key": turn.key }, signal });
   }
 
   async #follow(turn) {
     const { signal } = this.#open;
-    for (let misses = 0; !signal.aborted && (turn.status === "running" || turn.status === "waiting"); misses++) {
+    for (
+      let misses = 0;
+      !signal.aborted && (turn.status === "running" || turn.status === "waiting");
+      misses++
+    ) {
       if (misses > 1) await pause(Math.min(misses - 1, 5));
       try {
         for await (const event of this.#stream(turn, signal)) {

@@ -6,7 +6,8 @@ import { t } from "./words.js";
 
 /** An input for one argument. Text is edited as text, and everything else as JSON. */
 function field(name, value, schema) {
-  const isText = typeof value === "string" || (value == null && JSON.stringify(schema ?? {}).includes('"string"'));
+  const isText =
+    typeof value === "string" || (value == null && JSON.stringify(schema ?? {}).includes('"string"'));
   const start = value == null && isText ? "" : isText ? value : (JSON.stringify(value, null, 2) ?? "");
   const input = h(start.includes("\n") ? "textarea" : "input", { spellcheck: "false", autocomplete: "off" });
   input.value = start;
@@ -34,9 +35,21 @@ const canEdit = (given) => Boolean(JSON.rawJSON) || !/(^|[:,[])-?\d{16,}/.test(J
 function decisionForm(approval, onDecided) {
   let fields = null;
   const shown = h("div", argumentList(approval.tool_input));
-  const reason = h("textarea", { id: "reason", rows: 2, maxlength: 10000, placeholder: t("decide.placeholder") });
+  const reason = h("textarea", {
+    id: "reason",
+    rows: 2,
+    maxlength: 10000,
+    placeholder: t("decide.placeholder"),
+  });
   const [alert, actions] = [h("div"), h("div.actions")];
-  const fieldset = h("fieldset", shown, h("label", { for: "reason" }, t("decide.reason")), reason, alert, actions);
+  const fieldset = h(
+    "fieldset",
+    shown,
+    h("label", { for: "reason" }, t("decide.reason")),
+    reason,
+    alert,
+    actions,
+  );
   // Enter in a field must not move money: only the buttons decide.
   const form = h("form.decide", { onsubmit: (event) => event.preventDefault() }, fieldset);
 
@@ -44,7 +57,8 @@ function decisionForm(approval, onDecided) {
     const body = { approved, reason: reason.value.trim() || null };
     reason.setCustomValidity(approved || body.reason ? "" : t("decide.why"));
     fields?.forEach(({ input }) => input.setCustomValidity(""));
-    if (approved && fields) body.tool_input = Object.fromEntries(fields.map(({ name, read }) => [name, read()]));
+    if (approved && fields)
+      body.tool_input = Object.fromEntries(fields.map(({ name, read }) => [name, read()]));
     if (!form.reportValidity()) return;
     fieldset.disabled = true;
     fill(alert, h("p.quiet", { role: "status" }, t("decide.sending")));
@@ -60,15 +74,38 @@ function decisionForm(approval, onDecided) {
   }
 
   function showActions() {
-    const edit = button("secondary.edit", t(fields ? "decide.undo" : "decide.edit"), toggleEditing, !fields && "edit");
+    const edit = button(
+      "secondary.edit",
+      t(fields ? "decide.undo" : "decide.edit"),
+      toggleEditing,
+      !fields && "edit",
+    );
     edit.hidden = !fieldsFor(approval).length || !canEdit(approval.tool_input);
-    const approve = button("approve", t(fields ? "decide.approve.edited" : "decide.approve"), () => decide(true), "check");
-    fill(actions, approve, edit, button("reject", t("decide.reject"), () => decide(false), "cross"));
+    const approve = button(
+      "approve",
+      t(fields ? "decide.approve.edited" : "decide.approve"),
+      () => decide(true),
+      "check",
+    );
+    fill(
+      actions,
+      approve,
+      edit,
+      button("reject", t("decide.reject"), () => decide(false), "cross"),
+    );
   }
 
   function toggleEditing() {
     fields = fields ? null : fieldsFor(approval);
-    fill(shown, fields ? h("div.fields", fields.map(({ element }) => element)) : argumentList(approval.tool_input));
+    fill(
+      shown,
+      fields
+        ? h(
+            "div.fields",
+            fields.map(({ element }) => element),
+          )
+        : argumentList(approval.tool_input),
+    );
     showActions();
     (fields?.[0].input ?? actions.querySelector(".edit")).focus();
   }
@@ -80,7 +117,13 @@ function decisionForm(approval, onDecided) {
 
 function verdict({ status, approver, reason, tool_input: given, edited_input: edited, ...times }) {
   const what = t(edited ? "verdict.edited" : `verdict.${status}`, { who: approver ?? t("verdict.someone") });
-  const text = h("div", h("strong", what), " ", moment(times.decided_at ?? times.expires_at), reason && h("p", reason));
+  const text = h(
+    "div",
+    h("strong", what),
+    " ",
+    moment(times.decided_at ?? times.expires_at),
+    reason && h("p", reason),
+  );
   const mark = { approved: "check", rejected: "cross", expired: "clock" }[status];
   return [argumentList(given, edited), h(`div.pause.${status}`, icon(mark), text)];
 }
@@ -106,7 +149,10 @@ export function approvalCase(approval, onDecided) {
       "section.card",
       h("div.title", h("h2", { tabindex: -1 }, h("code", tool)), badge(status)),
       approval.description && h("p.quiet", approval.description),
-      h("dl.facts", facts.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value)))),
+      h(
+        "dl.facts",
+        facts.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+      ),
       h("h3", t("case.call")),
       status === "pending" ? decisionForm(approval, onDecided) : verdict(approval),
     ),

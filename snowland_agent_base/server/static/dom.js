@@ -45,7 +45,11 @@ const ICONS = {
 };
 
 export function icon(name) {
-  return svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
+  return svg(
+    "svg",
+    { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" },
+    svg("path", { d: ICONS[name] }),
+  );
 }
 
 export function button(kind, label, onclick, picture) {
@@ -73,7 +77,10 @@ export function announce(text) {
 /** A value as an approver must see it: characters that hide or reorder text are spelled out. */
 export function exact(value) {
   const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
-  return (text ?? "").replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (hidden) => `\\u{${hidden.codePointAt(0).toString(16)}}`);
+  return (text ?? "").replace(
+    /(?![\n\t])[\p{Cc}\p{Cf}]/gu,
+    (hidden) => `\\u{${hidden.codePointAt(0).toString(16)}}`,
+  );
 }
 
 /** A call's arguments. With `edited`, those that differ show both values. */
@@ -84,7 +91,10 @@ export function argumentList(given, edited) {
       ? [h("del", exact(given[name])), h("ins", exact(edited[name]))]
       : exact(given[name]) || '""';
   if (!names.length) return h("p.quiet", t("call.none"));
-  return h("dl.arguments", names.map((name) => h("div", h("dt", exact(name)), h("dd", value(name)))));
+  return h(
+    "dl.arguments",
+    names.map((name) => h("div", h("dt", exact(name)), h("dd", value(name)))),
+  );
 }
 
 export const number = (value, options) => new Intl.NumberFormat(locale(), options).format(value);

@@ -1,18 +1,37 @@
 // Writes whose outcome is unknown, for an admin to look up and settle.
 
 import { call } from "./api.js";
-import { announce, argumentList, badge, button, empty, fill, h, header, moment, problem, repeat } from "./dom.js";
+import {
+  announce,
+  argumentList,
+  badge,
+  button,
+  empty,
+  fill,
+  h,
+  header,
+  moment,
+  problem,
+  repeat,
+} from "./dom.js";
 import { t } from "./words.js";
 
 function card(effect, onSettled) {
   const choice = (value) =>
-    h("label.choice", h("input", { type: "radio", name: "happened", value, required: true }), t(`effect.${value}`));
+    h(
+      "label.choice",
+      h("input", { type: "radio", name: "happened", value, required: true }),
+      t(`effect.${value}`),
+    );
   const [result, alert] = [h("input", { maxlength: 10000, autocomplete: "off" }), h("div")];
   const settle = async () => {
     if (!form.reportValidity()) return;
     const happened = form.elements.happened.value === "yes";
     try {
-      await call(`admin/effects/${effect.id}`, { happened, result: (happened && result.value.trim()) || null });
+      await call(`admin/effects/${effect.id}`, {
+        happened,
+        result: (happened && result.value.trim()) || null,
+      });
       announce(t("effect.settled"));
       onSettled();
     } catch (error) {
@@ -38,7 +57,10 @@ function card(effect, onSettled) {
       "div",
       h("div.title", h("h2", h("code", effect.tool)), badge("unknown")),
       effect.error && h("p.quiet", effect.error),
-      h("dl.facts", facts.map(([name, value]) => h("div", h("dt", name), h("dd", value)))),
+      h(
+        "dl.facts",
+        facts.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+      ),
       argumentList(effect.tool_input),
     ),
     form,

@@ -35,7 +35,13 @@ function languageButton() {
 }
 
 function signInPage(error) {
-  const token = h("input", { id: "token", type: "password", autocomplete: "off", required: true, pattern: "[ -~]+" });
+  const token = h("input", {
+    id: "token",
+    type: "password",
+    autocomplete: "off",
+    required: true,
+    pattern: "[ -~]+",
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     session.token = token.value.trim();
@@ -62,9 +68,20 @@ function link(name, current, counters) {
   counters[name] = show;
   const { waiting } = VIEWS[name];
   if (waiting && name !== current) {
-    repeat(3, shown.signal, () => call(waiting).then((list) => show(list.length), () => {}));
+    repeat(3, shown.signal, () =>
+      call(waiting).then(
+        (list) => show(list.length),
+        () => {},
+      ),
+    );
   }
-  return h("a", { href: `#${name}`, "aria-current": name === current && "page" }, icon(name), h("span", t(`nav.${name}`)), count);
+  return h(
+    "a",
+    { href: `#${name}`, "aria-current": name === current && "page" },
+    icon(name),
+    h("span", t(`nav.${name}`)),
+    count,
+  );
 }
 
 function render(error) {
@@ -72,7 +89,9 @@ function render(error) {
   shown = new AbortController();
   document.documentElement.lang = locale();
   if (!me) return signInPage(error);
-  const allowed = Object.keys(VIEWS).filter((name) => !VIEWS[name].role || me.roles.includes(VIEWS[name].role));
+  const allowed = Object.keys(VIEWS).filter(
+    (name) => !VIEWS[name].role || me.roles.includes(VIEWS[name].role),
+  );
   const home = me.roles.includes("approver") && !me.roles.includes("admin") ? "approvals" : "chat";
   const current = allowed.find((name) => location.hash === `#${name}`) ?? home;
   const counters = {};

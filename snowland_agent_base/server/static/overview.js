@@ -15,11 +15,16 @@ function bar(kind, share, side = "width") {
 }
 
 function tiles(stats) {
-  const tile = (name, value, note) => h("div.card.tile", h("dt", t(name)), h("dd", h("strong", value), h("span", note)));
+  const tile = (name, value, note) =>
+    h("div.card.tile", h("dt", t(name)), h("dd", h("strong", value), h("span", note)));
   const known = (text) => (stats.turns ? text : "–");
   return [
     tile("stats.turns", number(stats.turns), t("stats.errors", { n: number(stats.errors) })),
-    tile("stats.free", known(percent(stats.without_model / stats.turns)), t("stats.of", { n: number(stats.without_model) })),
+    tile(
+      "stats.free",
+      known(percent(stats.without_model / stats.turns)),
+      t("stats.of", { n: number(stats.without_model) }),
+    ),
     tile("stats.calls", known(decimal(perTurn(stats))), t("stats.total", { n: number(stats.model_calls) })),
     tile("stats.median", duration(stats.p50_seconds), t("stats.p95", { time: duration(stats.p95_seconds) })),
   ];
@@ -29,17 +34,33 @@ function routes(stats) {
   const all = Object.entries(stats.routes);
   const most = (measure) => Math.max(...all.map(([, route]) => measure(route) ?? 0)) || 1;
   const [calls, slowest] = [most(perTurn), most((route) => route.p95_seconds)];
-  const cell = (route, text, ...bars) => h("td", h("div.meter", h("span", route.turns ? text : "–"), h("div.track", bars)));
+  const cell = (route, text, ...bars) =>
+    h("td", h("div.meter", h("span", route.turns ? text : "–"), h("div.track", bars)));
   const line = ([name, route]) =>
     h(
       route.turns ? "tr" : "tr.unused",
       h("th", { scope: "row" }, t(`route.${name}`, {}, name)),
       cell(route, percent(route.share), bar("share", route.share)),
       cell(route, decimal(perTurn(route)), bar("calls", perTurn(route) / calls)),
-      cell(route, duration(route.p50_seconds), bar("tail", route.p95_seconds / slowest), bar("time", route.p50_seconds / slowest)),
+      cell(
+        route,
+        duration(route.p50_seconds),
+        bar("tail", route.p95_seconds / slowest),
+        bar("time", route.p50_seconds / slowest),
+      ),
     );
   const titles = ["trace.route", "stats.share", "stats.calls", "stats.median"];
-  return h("table.chart", h("thead", h("tr", titles.map((name) => h("th", { scope: "col" }, t(name))))), h("tbody", all.map(line)));
+  return h(
+    "table.chart",
+    h(
+      "thead",
+      h(
+        "tr",
+        titles.map((name) => h("th", { scope: "col" }, t(name))),
+      ),
+    ),
+    h("tbody", all.map(line)),
+  );
 }
 
 function lastHour({ minutes }) {
@@ -54,7 +75,12 @@ function lastHour({ minutes }) {
   return [
     h("div.title", h("h2", t("stats.hour")), legend),
     h("div.columns", { role: "img", "aria-label": label }, h("span.top", number(top)), minutes.map(column)),
-    h("div.title.quiet", moment(minutes[0].at), moment(minutes[minutes.length >> 1].at), moment(minutes.at(-1).at)),
+    h(
+      "div.title.quiet",
+      moment(minutes[0].at),
+      moment(minutes[minutes.length >> 1].at),
+      moment(minutes.at(-1).at),
+    ),
   ];
 }
 

@@ -8,7 +8,10 @@ const fact = (label, value) => h("li.fact", h("span.quiet", label), " ", h("span
 /** Arguments or a result: an object as one line for each key. */
 function detail(label, value) {
   const brief = (item) => (typeof item === "string" ? item : JSON.stringify(item));
-  const lines = value.constructor === Object ? Object.entries(value).map(([key, item]) => `${key}: ${brief(item)}`) : [brief(value)];
+  const lines =
+    value.constructor === Object
+      ? Object.entries(value).map(([key, item]) => `${key}: ${brief(item)}`)
+      : [brief(value)];
   return lines.length > 0 && h("li.detail", h("span.quiet", t(label)), h("pre", exact(lines.join("\n"))));
 }
 
@@ -16,7 +19,8 @@ function perception(events) {
   const seen = events("perception").at(-1)?.perception;
   const skills = events("skill").map((event) => fact(t("trace.skill"), event.name));
   if (!seen) return skills;
-  const sure = seen.confidence && seen.intent !== "unknown" ? ` · ${number(seen.confidence, { style: "percent" })}` : "";
+  const sure =
+    seen.confidence && seen.intent !== "unknown" ? ` · ${number(seen.confidence, { style: "percent" })}` : "";
   return [
     fact(t("trace.language"), t(`language.${seen.language}`, {}, seen.language)),
     fact(t("trace.intent"), t(`intent.${seen.intent}`, {}, seen.intent) + sure),
@@ -28,7 +32,9 @@ function perception(events) {
 function decision(events, { result }) {
   return [
     result?.route && fact(t("trace.route"), t(`route.${result.route}`, {}, result.route)),
-    ...events("model").map((event, index) => fact(t("trace.call", { n: index + 1 }), duration(event.seconds))),
+    ...events("model").map((event, index) =>
+      fact(t("trace.call", { n: index + 1 }), duration(event.seconds)),
+    ),
     ...events("thought").map((event) => h("li", h("em", event.text))),
     ...(result?.citations ?? []).map((source) => fact(t("trace.source"), exact(source))),
   ];
@@ -40,7 +46,9 @@ function execution(events, turn) {
   return [...calls.values()].flatMap((call) => {
     const { observation, seconds } = events("observation").find((event) => event.id === call.id) ?? {};
     const open = turn.approvals.get(call.id)?.status ?? "running";
-    const status = observation ? (observation.status ?? (observation.success ? "succeeded" : "failed")) : open;
+    const status = observation
+      ? (observation.status ?? (observation.success ? "succeeded" : "failed"))
+      : open;
     const told = observation?.result ?? observation?.error;
     return [
       h("li", h("code", call.tool)),
@@ -71,11 +79,21 @@ export function trace(turn) {
   const events = (type) => turn.trace.filter((event) => event.type === type);
   const layers = Object.entries({ perception, decision, execution, memory }).map(([name, tell]) => {
     const failures = events("error").filter((event) => event.layer === name);
-    const facts = [...tell(events, turn), ...failures.map(() => h("li.bad", t("trace.failed")))].filter(Boolean);
+    const facts = [...tell(events, turn), ...failures.map(() => h("li.bad", t("trace.failed")))].filter(
+      Boolean,
+    );
     return { name, facts, state: failures.length ? "bad" : facts.length ? "used" : "idle" };
   });
-  const dots = h("span.dots", { "aria-hidden": "true" }, layers.map(({ name, state }) => h(`i.${name}.${state}`)));
+  const dots = h(
+    "span.dots",
+    { "aria-hidden": "true" },
+    layers.map(({ name, state }) => h(`i.${name}.${state}`)),
+  );
   const column = ({ name, facts, state }) =>
-    h(`section.layer.${name}.${state}`, h("h3", t(`layer.${name}`)), h("ul", facts.length ? facts : h("li.quiet", t("trace.idle"))));
+    h(
+      `section.layer.${name}.${state}`,
+      h("h3", t(`layer.${name}`)),
+      h("ul", facts.length ? facts : h("li.quiet", t("trace.idle"))),
+    );
   return { summary: [icon("more"), dots, summary(turn)], layers: layers.map(column) };
 }

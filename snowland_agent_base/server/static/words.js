@@ -20,11 +20,17 @@ const WORDS = {
   "nav.overview": ["Overview", "概览"],
 
   "signin.title": ["Sign in to Snowland", "登录 Snowland"],
-  "signin.note": ["Your token stays in this tab, and goes only to this service.", "令牌只保存在当前标签页，且只发送给本服务。"],
+  "signin.note": [
+    "Your token stays in this tab, and goes only to this service.",
+    "令牌只保存在当前标签页，且只发送给本服务。",
+  ],
   "signin.token": ["Access token", "访问令牌"],
   "signin.submit": ["Sign in", "登录"],
 
-  "chat.note": ["Open the line under an answer to see how it came about.", "展开回答下方的一行，可查看它的处理过程。"],
+  "chat.note": [
+    "Open the line under an answer to see how it came about.",
+    "展开回答下方的一行，可查看它的处理过程。",
+  ],
   "chat.empty": ["How can I help?", "有什么可以帮您？"],
   "chat.empty.note": ["Write in English or Chinese.", "中文或英文都可以。"],
   "chat.new": ["New chat", "新对话"],
@@ -86,7 +92,10 @@ const WORDS = {
   "status.repeated": ["Done earlier", "此前已完成"],
   "status.unknown": ["Outcome unknown", "结果未知"],
 
-  "inbox.note": ["Nothing here runs until you approve it. The first decision counts.", "批准之前不会执行任何操作，以最先作出的决定为准。"],
+  "inbox.note": [
+    "Nothing here runs until you approve it. The first decision counts.",
+    "批准之前不会执行任何操作，以最先作出的决定为准。",
+  ],
   "inbox.pending": ["Waiting", "待处理"],
   "inbox.decided": ["Past decisions", "已处理"],
   "inbox.pending.empty": ["All clear", "全部处理完毕"],
@@ -102,7 +111,10 @@ const WORDS = {
   "call.number": ["Enter a number, such as 12.5.", "请输入数字，例如 12.5。"],
   "call.json": ["Enter valid JSON.", "请输入有效的 JSON。"],
   "decide.reason": ["Reason", "理由"],
-  "decide.placeholder": ["Needed to reject. The agent may pass it on to the customer.", "拒绝时必填。助手可能会转告客户。"],
+  "decide.placeholder": [
+    "Needed to reject. The agent may pass it on to the customer.",
+    "拒绝时必填。助手可能会转告客户。",
+  ],
   "decide.why": ["Say why you reject it.", "请填写拒绝理由。"],
   "decide.approve": ["Approve", "批准"],
   "decide.approve.edited": ["Approve as edited", "按修改批准"],
@@ -117,9 +129,15 @@ const WORDS = {
   "verdict.someone": ["an approver", "审批人"],
 
   "effects.title": ["Unknown outcomes", "待核实的操作"],
-  "effects.note": ["These writes may or may not have happened. None is repeated until you settle it.", "这些操作可能已生效，也可能没有。核实之前不会重复执行。"],
+  "effects.note": [
+    "These writes may or may not have happened. None is repeated until you settle it.",
+    "这些操作可能已生效，也可能没有。核实之前不会重复执行。",
+  ],
   "effects.empty": ["Every outcome is known", "没有待核实的操作"],
-  "effects.empty.note": ["A write that times out or is cut off appears here.", "超时或被中断的写操作会出现在这里。"],
+  "effects.empty.note": [
+    "A write that times out or is cut off appears here.",
+    "超时或被中断的写操作会出现在这里。",
+  ],
   "effect.started": ["Started", "开始时间"],
   "effect.key": ["Idempotency key", "幂等键"],
   "effect.question": ["Look it up in the other system. Did it happen?", "请到对应系统中查询：它生效了吗？"],
@@ -131,7 +149,10 @@ const WORDS = {
 
   "panels.note": ["Your saved tables, computed from live data.", "您保存的表格，按实时数据计算。"],
   "panels.empty": ["No panels yet", "还没有看板"],
-  "panels.empty.note": ["Tables that the agent saves for you appear here.", "助手为您保存的表格会出现在这里。"],
+  "panels.empty.note": [
+    "Tables that the agent saves for you appear here.",
+    "助手为您保存的表格会出现在这里。",
+  ],
   "panel.empty": ["No rows.", "暂无数据。"],
   "panel.part": ["The first {shown} of {total} rows.", "共 {total} 行，显示前 {shown} 行。"],
 
@@ -146,7 +167,10 @@ const WORDS = {
   "stats.median": ["Median latency", "耗时中位数"],
   "stats.p95": ["95% within {time}", "95% 在 {time}以内"],
   "stats.routes": ["Who answered", "由谁作答"],
-  "stats.routes.note": ["Routes in the order they are tried. The pale bar reaches the 95th percentile.", "按尝试顺序排列。浅色条表示第 95 百分位耗时。"],
+  "stats.routes.note": [
+    "Routes in the order they are tried. The pale bar reaches the 95th percentile.",
+    "按尝试顺序排列。浅色条表示第 95 百分位耗时。",
+  ],
   "stats.share": ["Share of turns", "轮次占比"],
   "stats.hour": ["The last hour", "最近一小时"],
   "stats.minute": ["Turns: {turns}, model calls: {calls}", "{turns} 轮对话，{calls} 次模型调用"],
@@ -160,12 +184,27 @@ const WORDS = {
   "error.storage": ["The service cannot use its storage at the moment.", "服务暂时无法访问存储。"],
   "error.shutting_down": ["The service is restarting. Try again in a moment.", "服务正在重启，请稍后再试。"],
   "error.too_many_runs": ["The service is busy. Try again in a moment.", "服务繁忙，请稍后再试。"],
-  "error.thread_busy": ["This conversation is busy. Try again in a moment.", "此对话正在处理中，请稍后再试。"],
+  "error.thread_busy": [
+    "This conversation is busy. Try again in a moment.",
+    "此对话正在处理中，请稍后再试。",
+  ],
   "error.panel_failed": ["This panel's data could not be read.", "无法读取此看板的数据。"],
-  "error.already_approved": ["Someone approved it first, so your decision did not count.", "已有人先行批准，您的决定未生效。"],
-  "error.already_rejected": ["Someone rejected it first, so your decision did not count.", "已有人先行拒绝，您的决定未生效。"],
-  "error.already_expired": ["It expired first, so your decision did not count.", "请求已过期，您的决定未生效。"],
-  "error.cannot_settle": ["It cannot be settled: it is known by now, or still running.", "无法确认：结果已明确，或仍在执行。"],
+  "error.already_approved": [
+    "Someone approved it first, so your decision did not count.",
+    "已有人先行批准，您的决定未生效。",
+  ],
+  "error.already_rejected": [
+    "Someone rejected it first, so your decision did not count.",
+    "已有人先行拒绝，您的决定未生效。",
+  ],
+  "error.already_expired": [
+    "It expired first, so your decision did not count.",
+    "请求已过期，您的决定未生效。",
+  ],
+  "error.cannot_settle": [
+    "It cannot be settled: it is known by now, or still running.",
+    "无法确认：结果已明确，或仍在执行。",
+  ],
 };
 
 let chinese = (localStorage.getItem("snowland.language") ?? navigator.language).startsWith("zh");
