@@ -22,10 +22,7 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     for name in _COMMANDS + _GROUPS:
-        try:
-            module = import_module(f".{name}", __name__)
-        except ModuleNotFoundError:
-            continue
+        module = import_module(f".{name}", __name__)
         if name in _GROUPS:
             app.add_typer(module.app, name=name)
         else:
