@@ -135,7 +135,7 @@ class Gist(NamedTuple):
 @lru_cache(maxsize=512)
 def gist(text: str) -> Gist:
     topics, filler = _topics(), _filler()
-    words, characters, explained = set(), set(), set()
+    words, characters, explained = set[str](), set[str](), set[str]()
     for term in set(_terms(text)):
         if term in topics or term in filler:
             explained.update(term)
