@@ -92,7 +92,6 @@ def _warm_up(agent: Any) -> None:
             agent.perception.perceive("Hello")
     # With hundreds of runs in flight, the collector would spend much of its time rescanning these modules.
     gc.freeze()
-    gc.set_threshold(20_000)
 
 
 def _listener(host: str, port: int) -> socket.socket:
