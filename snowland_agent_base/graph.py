@@ -265,8 +265,8 @@ class GraphAgent(BaseAgent):
     async def _decide(self, session: Any, approval_id: str, decision: dict[str, Any]) -> Turn:
         """Record a decision, and return the turn that waits for it."""
         ledger = session.ledger._approvals
-        turn: Turn
-        for turn in session.thread.turns:
+        open_turns: list[Turn] = session.thread.turns
+        for turn in open_turns:
             if (found := approvals.locate(self, turn, approval_id)) and not is_ready(found[1]):
                 await session.io(ledger.decide, approval_id, approvals.validate_decision(*found, decision))
                 return turn
