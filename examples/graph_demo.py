@@ -53,6 +53,8 @@ def follow_up(agent: GraphAgent) -> None:
     for event in agent.stream_events(message, thread_id=THREAD, user_id="ann"):
         if event["type"] == "token":
             print(event["text"], end="", flush=True)
+        elif event["type"] == "approval":
+            print(f"(paused: {event['approval']['question']})", end="")
     print(f"\n  stored: {len(agent.get_state(THREAD).values['messages'])} messages")
 
 

@@ -73,6 +73,26 @@ def test_a_skill_is_offered_once_and_its_activation_is_no_result(question, is_of
     assert after.tools_worth_offering() == TOOLS and after.for_answering()[-1]["content"] == question
 
 
+@pytest.mark.parametrize(
+    ("question", "name", "is_allowed"),
+    [
+        ("Thanks. How much did I get back?", "refund_order", False),
+        ("Try the refund again", "refund_order", True),
+        ("Make it 20", "refund_order", True),
+        ("Where is it?", "lookup_order", True),
+    ],
+)
+def test_an_earlier_turns_call_is_repeated_only_if_asked_for(question, name, is_allowed):
+    function = {"name": "refund_order", "arguments": '{"order_id": "A1001"}'}
+    messages = [
+        {"role": "user", "content": "Refund A1001"},
+        {"role": "assistant", "content": "", "tool_calls": [{"id": "c", "function": function}]},
+        {"role": "tool", "tool_call_id": "c", "content": "done"},
+        {"role": "user", "content": question},
+    ]
+    assert Conversation(messages, TOOLS).allows(name, {"order_id": "A1001"}) == is_allowed
+
+
 class Writer:
     """An engine that would write `text`, from wherever the prompt has got to."""
 

@@ -139,11 +139,20 @@ class Conversation:
         return normalize(fragment) in self._known
 
     def allows(self, name: str, arguments: Wire) -> bool:
-        """False for a call that was just made, or that names something that nobody mentioned."""
+        """False for a call that repeats one, or that names something that nobody mentioned."""
         if any((step.name, step.arguments) == (name, arguments) for step in self._steps):
             return False
         named = [str(v) for key, v in arguments.items() if is_naming(key) and isinstance(v, str | int)]
-        return all(contains_phrase(self._known, value) for value in named)
+        return all(contains_phrase(self._known, value) for value in named) and not self._is_echo(name, named)
+
+    def _is_echo(self, name: str, named: list[str]) -> bool:
+        """Whether a call only repeats an earlier turn's, for a message such as "Thanks"."""
+        earlier = [step for _, steps in self._turns[:-1] for step in steps if step.name == name]
+        if not named or not any(set(named) <= set(map(str, step.arguments.values())) for step in earlier):
+            return False
+        about = " ".join(f"{name} {t.get('description', '')}" for t in self._tools if t["name"] == name)
+        gives_a_value = re.search(r"\d", self._question) is not None
+        return not (gives_a_value or _words(self._question) & _words(about))
 
 
 def _brief(tool: Wire) -> Wire:
