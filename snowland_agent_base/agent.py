@@ -6,7 +6,9 @@ from typing import Any, Self
 
 from .core import waiting
 from .core.errors import Aborted, InputError, describe
+from .core.errors import ThreadAccessError as ThreadAccessError
 from .core.run import Run, active_run
+from .core.run import current_run as current_run
 from .core.state import Turn, new_turn
 from .execution import Tool
 from .messages import Message
@@ -58,12 +60,28 @@ class BaseAgent(AgentParts):
     ) -> Result:
         return await self._work(text, thread_id, user_id, history, context)(None)
 
-    def stream_events(self, text: str, **options: Any) -> Stream:
+    def stream_events(
+        self,
+        text: str,
+        *,
+        thread_id: str | None = None,
+        user_id: str | None = None,
+        history: History | None = None,
+        context: Context | None = None,
+    ) -> Stream:
         """As `run`, but watched: iterate the stream for events, or read its `output`."""
-        return Stream(self._work(text, **options), is_async=False)
+        return Stream(self._work(text, thread_id, user_id, history, context), is_async=False)
 
-    def astream_events(self, text: str, **options: Any) -> Stream:
-        return Stream(self._work(text, **options), is_async=True)
+    def astream_events(
+        self,
+        text: str,
+        *,
+        thread_id: str | None = None,
+        user_id: str | None = None,
+        history: History | None = None,
+        context: Context | None = None,
+    ) -> Stream:
+        return Stream(self._work(text, thread_id, user_id, history, context), is_async=True)
 
     def step(self, messages: History, **options: Any) -> Result:
         """One decision over your own messages, with its calls. `answer` is None if it made any."""

@@ -14,10 +14,11 @@ from .core.errors import Aborted, ConfigurationError
 from .core.plain import plain
 from .core.replies import give_up
 from .core.run import Run
-from .core.state import Call, is_ready
+from .core.state import Call, is_frozen, is_ready
 from .core.text import storable
 from .decision import AgentAction, DecisionLayer
 from .decision.layer import checked
+from .decision.prompt import aside
 from .decision.tokens import finish_tokens, retract_tokens
 from .messages import user_message
 from .runtime import approvals, turns
@@ -42,7 +43,10 @@ async def perceive(run: Run) -> str:
         return turns.take(run, [checked(heard)])
     if agent.perception is not None:
         try:
-            turn["perception"] = plain(await waiting.call_either(agent.perception.perceive, run.input))
+            seen = plain(await waiting.call_either(agent.perception.perceive, run.input))
+            if not isinstance(seen, dict | None):
+                raise ConfigurationError(f"`perceive` returned {type(seen).__name__}, not a dict.")
+            turn["perception"] = seen
             run.emit("perception", perception=run.perception)
         except Exception as error:
             run._degrade("perception", error)
@@ -90,7 +94,8 @@ async def act(run: Run) -> str:
         batch.append((call, effect))
     started = time.perf_counter()
     for call, _ in batch if run._listeners else ():
-        run.emit("action", id=call["id"], tool=call["tool"], tool_input=plain(call["tool_input"]))
+        made = {"id": call["id"], "tool": call["tool"], "tool_input": plain(call["tool_input"])}
+        run.emit("action", **made, resumed=is_frozen(call))
     work = [carry_out(run, call) for call, _ in batch]
     outcomes = [await work[0]] if len(work) == 1 else await waiting.gather(work)
     for (call, effect), outcome in zip(batch, outcomes, strict=True):
@@ -169,7 +174,7 @@ async def _take_steering(run: Run) -> AgentAction | None:
         turn["route"], turn["plan"], turn["tried"] = "model", None, [["", 0, True] for _ in turn["tried"]]
         if isinstance(heard, AgentAction):
             return checked(heard)
-        turn["messages"].append(user_message(heard))
+        turn["messages"].append(aside(heard, turn["rounds"]))
         run._scratch["steered"] = True
         run.emit("steer", text=heard)
     return None

@@ -21,7 +21,7 @@ def new_id() -> str:
     return os.urandom(12).hex()
 
 
-def plain(value: Any, depth: int = 0) -> Any:
+def plain(value: Any, depth: int = 0, within: tuple[int, ...] = ()) -> Any:
     """A JSON copy of any value. Dates, decimals and models become their usual JSON; the rest, text."""
     kind = type(value)
     if kind is str:
@@ -32,16 +32,24 @@ def plain(value: Any, depth: int = 0) -> Any:
         return value if value.bit_length() < 10_000 else f"[an integer of {value.bit_length()} bits]"
     if kind is float:
         return value if math.isfinite(value) else str(value)
-    if depth >= MAX_DEPTH:
+    if depth >= MAX_DEPTH or id(value) in within:  # A cycle that branches would never reach the limit.
         return "[nested too deeply]"
+    within += (id(value),)
     if kind is dict or isinstance(value, Mapping):
-        return {storable(str(key)): plain(item, depth + 1) for key, item in value.items()}
+        return {storable(str(key)): plain(item, depth + 1, within) for key, item in value.items()}
     if kind is list or kind is tuple:
-        return [plain(item, depth + 1) for item in value]
+        return [plain(item, depth + 1, within) for item in value]
     try:
-        return plain(to_jsonable_python(value, fallback=_unknown), depth + 1)
-    except ValueError:
-        return storable(str(value))
+        return plain(to_jsonable_python(value, fallback=_unknown), depth + 1, within)
+    except Exception:
+        return storable(_text(value))
+
+
+def _text(value: Any) -> str:
+    try:
+        return str(value)
+    except Exception:  # Such as a database row whose session has closed.
+        return f"[an unreadable {type(value).__name__}]"
 
 
 def _unknown(value: Any) -> Any:

@@ -110,6 +110,11 @@ def is_ready(call: Call) -> bool:
     return call.get("approval") not in ("held", "pending")
 
 
+def is_frozen(call: Call) -> bool:
+    """Approved, claimed or handed to a sub-agent: from then on, exactly these arguments run."""
+    return "approval" in call or "effect" in call or "child" in call
+
+
 def all_calls(turn: Turn) -> Iterator[Call]:
     """The calls of a turn, with a sub-agent's own calls in place of the call to it."""
     for call in turn["calls"]:

@@ -86,7 +86,7 @@ def _block(job: Job[Any], timeout: float | None, abort: Job[None] | None) -> Non
     job.when_done(wake)
     if abort is not None:
         abort.when_done(wake)
-    gate.acquire(timeout=-1 if timeout is None else max(timeout, 0))
+    gate.acquire(timeout=-1 if timeout is None else min(max(timeout, 0), threading.TIMEOUT_MAX))
     _unsubscribe(wake, job, abort)
 
 

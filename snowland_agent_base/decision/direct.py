@@ -48,8 +48,20 @@ def _is_ordinary(kind: Any) -> bool:
 
 
 def _takes_usual_arguments(method: Any) -> bool:
-    manager = inspect.signature(method).parameters.get("run_manager")
-    return manager is None or manager.default is None
+    parameters = inspect.signature(method).parameters
+    return all(parameters[name].default is None for name in ("stop", "run_manager") if name in parameters)
+
+
+def streams_anyway(model: Any) -> bool:
+    """Whether `invoke` would stream underneath, and so complete the arguments of a call that is cut off."""
+    return vars(model).get("streaming") is True or is_tapped()
+
+
+def is_tapped() -> bool:
+    """Whether a callback passes a model's chunks on, as LangGraph's `messages` mode does."""
+    callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
+    handlers: Any = getattr(callbacks, "handlers", callbacks)
+    return bool(handlers) and any(hasattr(each, "tap_output_iter") for each in handlers)
 
 
 def is_cached(model: Any) -> bool:

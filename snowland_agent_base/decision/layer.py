@@ -9,9 +9,9 @@ from ..core.errors import ConfigurationError, ScriptError, describe
 from ..core.middleware import ModelRequest
 from ..core.replies import give_up
 from ..core.run import Run
-from ..messages import user_message
 from .action import AgentAction
 from .model import ModelCaller, ModelCallError
+from .prompt import aside
 from .repeats import is_repeat, keeps_failing
 from .reply import _CUT_SHORT, UnreadableReplyError, finish_reason, read_reply
 from .rules import CASCADE, Shortcut
@@ -141,8 +141,8 @@ class DecisionLayer:
                 continue
             except UnreadableReplyError as error:
                 problem = f"The model's reply was unusable. {error}"
-                repair = user_message(f"Your last reply could not be used. {error} Reply again, correctly.")
-                request = request.replace(messages=[*messages, repair])
+                repair = f"Your last reply could not be used. {error} Reply again, correctly."
+                request = request.replace(messages=[*messages, aside(repair, run._turn["rounds"])])
             except ModelCallError as error:
                 problem = str(error)
                 if isinstance(error.cause, ContextOverflowError) and shrink < _MAX_SHRINK:
@@ -182,7 +182,7 @@ def _moderated(error: Exception) -> bool:
 def _worth_retrying(error: Exception) -> bool:
     """Clients that raise LangChain's model errors have done their own retrying."""
     if isinstance(error, ModelError):
-        return isinstance(error, IncompleteStreamError)
+        return isinstance(error, IncompleteStreamError) and not getattr(error, "_was_retried", False)
     status = getattr(error, "status_code", None) or getattr(
         getattr(error, "response", None), "status_code", None
     )

@@ -54,6 +54,8 @@ class Binding:
             self.target = direct.with_tools(llm, schemas) if tools and self.native else llm
         except NotImplementedError:
             self.native = False
+        # Some models keep their tools on themselves, where the next binding overwrites them.
+        self.rebinds = schemas if tools and self.native and self.target is llm else None
         bound = self.target
         if isinstance(bound, RunnableBinding) and not bound.config and not bound.config_factories:
             self.target, self.options = bound.bound, dict(bound.kwargs)  # The wrapper only costs time.
@@ -124,15 +126,20 @@ class ModelCaller:
         budget = (self.max_prompt_tokens or binding.budget) // shrink - binding.tool_tokens * binding.native
         messages = render(request, style, max(budget, 200), run._thread.memo if answers else {})
         options = binding.options | request.options if request.options else binding.options
+        if direct.is_tapped() and any(each.agent._chains["answer"].methods for each in run._lineage()):
+            options = options | {"config": {"tags": ["nostream"]}}  # LangGraph would show the text unchecked.
         model, started = binding.target, time.perf_counter()
         run.usage["model_calls"] += 1
+        if binding.rebinds and len(self._bindings) > 1:
+            model.bind_tools(binding.rebinds)
         try:
             streamed = answers and run._stream is not None and not run.agent._chains["answer"].methods
             streamed = streamed and "muted" not in run._scratch  # A flow's agent that is not its last node.
-            if streamed and not direct.is_cached(binding.bare):
+            joined = streamed or (request.tools and binding.native and direct.streams_anyway(binding.bare))
+            if joined and not direct.is_cached(binding.bare):
                 if style == "tongyi":  # Its cumulative chunks lose repeated text.
                     options = options | {"incremental_output": True}
-                gate = TokenGate(run, binding.native, hold=bool(request.tools))
+                gate = TokenGate(run, binding.native, hold=bool(request.tools), muted=not streamed)
                 work = _stream(run, model, messages, options, gate)
             else:
                 work = _invoke(run, model, messages, options)

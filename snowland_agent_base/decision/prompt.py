@@ -26,19 +26,29 @@ def message_tokens(message: Mapping[str, Any]) -> int:
     return size
 
 
+def opens_turn(message: Mapping[str, Any]) -> bool:
+    """Steering and a request for repair come in the user's role too, but within a turn's rounds."""
+    return message["role"] == "user" and "_round" not in message
+
+
+def aside(text: str, rounds: int) -> Any:
+    """A user's message within a turn, at which no trimming may start."""
+    return {"role": "user", "content": text, "_round": rounds}
+
+
 def fit(messages: list[Any], budget: int) -> list[Any]:
-    """The latest messages that fit `budget` tokens. The user's latest message always stays."""
+    """The latest messages that fit `budget` tokens. The latest turn always stays."""
     start, used = len(messages), 0
     while start and (used := used + message_tokens(messages[start - 1])) <= budget:
         start -= 1
     if start == 0:
         return messages
-    users = [index for index in range(start, len(messages)) if messages[index]["role"] == "user"]
+    users = [index for index in range(start, len(messages)) if opens_turn(messages[index])]
     if users:
         aligned = -(-start // _BLOCK) * _BLOCK if len(messages) - start > 4 * _BLOCK else start
         return messages[next((index for index in users if index >= aligned), users[0]) :]
     # This turn alone is too long: its messages are shortened, the longest most.
-    start = next((i for i in range(start - 1, -1, -1) if messages[i]["role"] == "user"), start - 1)
+    start = next((i for i in range(start - 1, -1, -1) if opens_turn(messages[i])), start - 1)
     turn, limit = messages[start:], max(len(message["content"]) for message in messages[start:])
     shortened = turn
     while limit > 100 and sum(map(message_tokens, shortened)) > budget:

@@ -80,13 +80,20 @@ def read_reply(message: "AIMessage", offered: Mapping[str, str], native: bool) -
         return _markup_calls(message, text, offered, reasoning)
     if not native or text.startswith(("{", "```")):
         found = first_object(text)
-        if found is not None and PROTOCOL_KEYS & found.keys():
+        if found is not None and _is_protocol(found, native):
             return [_protocol_action(found, offered, reasoning)]
         if not native:
             raise UnreadableReplyError("It held no complete JSON object with the keys asked for.")
     if not text:
         raise UnreadableReplyError("It was empty.")
     return [AgentAction(reasoning, final_answer=text)]
+
+
+def _is_protocol(found: dict[str, Any], native: bool) -> bool:
+    """A model that was not asked for the protocol may be answering in JSON: {"tool": "saw", "price": 3}."""
+    if native and found.keys() - PROTOCOL_KEYS:
+        return "final_answer" in found or "tool_input" in found
+    return bool(PROTOCOL_KEYS & found.keys())
 
 
 def _reasoning_of(message: "AIMessage") -> str:

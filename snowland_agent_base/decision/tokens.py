@@ -101,11 +101,11 @@ class AnswerText:
 class TokenGate:
     """Lets one reply's answer out to the run's listeners."""
 
-    def __init__(self, run: Run, native: bool, hold: bool) -> None:
+    def __init__(self, run: Run, native: bool, hold: bool, muted: bool = False) -> None:
         self._run, self._text = run, AnswerText(native)
         self._held: list[str] | None = [] if hold else None
         self._lock = threading.Lock()
-        self._shut = False
+        self._shut = muted
         retract_tokens(run)
 
     def feed(self, piece: str, calls_a_tool: bool) -> None:

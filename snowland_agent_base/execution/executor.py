@@ -6,6 +6,7 @@ import random
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Protocol, cast
 
 from ..core import waiting
@@ -18,6 +19,7 @@ from .json_schema import ArgumentError
 from .tools import WRITING, Arguments, Effect, Tool, ToolContext, as_tool
 
 MAX_BACKOFF = 30.0
+MAX_YIELDED = 100_000
 # Raised when a request may have reached its service. By name, so that no HTTP library is imported.
 _LOST_REPLY = ("Timeout", "ReadError", "WriteError", "RemoteProtocolError", "Disconnected", "IncompleteRead")
 _NEVER_SENT = ("ConnectTimeout", "PoolTimeout")
@@ -60,7 +62,7 @@ class ToolExecutor:
     """`max_retries` counts attempts. The wait between them starts at `retry_interval` and doubles."""
 
     def __init__(self, timeout: float = 30.0, max_retries: int = 3, retry_interval: float = 1.0) -> None:
-        if not timeout > 0 or max_retries < 0 or retry_interval < 0:
+        if not isinstance(timeout, int | float) or not timeout > 0 or max_retries < 0 or retry_interval < 0:
             raise ConfigurationError("`timeout` must be above 0, and the retry settings at least 0.")
         self.timeout, self.max_retries, self.retry_interval = timeout, max_retries, retry_interval
         self._tools: dict[str, Tool] = {}
@@ -118,6 +120,8 @@ class ToolExecutor:
         value = await self._await(job, order)
         if inspect.isawaitable(value):  # A lambda or a decorator around an async function.
             value = await self._await(waiting.start(value), order)
+        if inspect.isgenerator(value):  # Its body has yet to run, and may fail or hang like any other.
+            value = await self._await(spawn(list, islice(value, MAX_YIELDED)), order)
         return value
 
     async def _await(self, job: Job[Any], order: Order) -> Any:
@@ -155,19 +159,27 @@ async def perform(executor: Executor, order: Order) -> Observation:
     """Run an agent's call on any executor."""
     if getattr(executor.execute, "__func__", None) is ToolExecutor.execute:
         return await cast(ToolExecutor, executor)._perform(order)
+    name, arguments = order.tool.name, order.arguments.json
+    if not isinstance(executor, ToolExecutor):  # It holds bare functions, and only the registered ones.
+        if name not in executor.list_tools():
+            return await ToolExecutor()._perform(order)
+        contexts = dict.fromkeys(order.tool._signature.context_names, order.context())
+        arguments = order.arguments.keywords | contexts
 
     def execute() -> Any:
         _order.set(order)
-        return executor.execute(name, **order.arguments.json)
+        return executor.execute(name, **arguments)
 
-    name = order.tool.name
     try:
         outcome = await waiting.join(spawn(execute), order.abort)
         if inspect.isawaitable(outcome):
             outcome = await waiting.wait(outcome, order.abort)
+        observation = as_observation(name, outcome)
+        if inspect.isawaitable(observation["result"]):  # An async tool, called as if it were not.
+            observation["result"] = await waiting.wait(observation["result"], order.abort)
     except Exception as error:
         return failed(name, describe(error), "unknown" if order.effect in WRITING else None)
-    return as_observation(name, outcome)
+    return observation
 
 
 def as_observation(name: str, outcome: Any) -> Observation:

@@ -72,6 +72,8 @@ class Tool:
             problem = f"needs a function, not {type(self.func).__name__}"
         elif self.effect not in (None, "read", *WRITING):
             problem = f"has effect {self.effect!r}; use 'read', 'write' or 'idempotent'"
+        elif not all(isinstance(n, int | float | None) for n in (self.timeout, self.retries, self.cache_ttl)):
+            problem = "needs numbers as its `timeout`, `retries` and `cache_ttl`"
         elif self.cache_ttl and self.effect in WRITING:
             problem = "writes, so its results cannot be cached"
         elif self.timeout is not None and not self.timeout > 0:

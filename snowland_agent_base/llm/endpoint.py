@@ -25,6 +25,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=st
 def retry_delay(error: errors.ProviderError, attempt: int, max_retries: int) -> float:
     """Seconds to wait after failed attempt number `attempt` (from 0). Raises the error if it is final."""
     if not error.is_retryable or attempt >= max_retries or (error.retry_after or 0) > MAX_RETRY_AFTER:
+        error._was_retried = attempt > 0
         raise error
     if error.retry_after is not None:
         return error.retry_after * random.uniform(1, 1.2)

@@ -25,6 +25,7 @@ class ProviderError(standard.ModelError, SnowlandError):
         self.code = code
         self.status = status
         self.retry_after: float | None = None
+        self._was_retried = False  # So that the agent does not begin the retries again.
 
 
 class AuthenticationError(ProviderError, standard.ModelAuthenticationError): ...

@@ -8,7 +8,7 @@ from ..core.middleware import Middleware, ModelRequest, Proceed
 from ..core.run import Run
 from ..core.text import estimate_tokens, excerpt, storable
 from ..decision.model import ModelCaller, ModelCallError
-from ..decision.prompt import fit, message_tokens
+from ..decision.prompt import fit, message_tokens, opens_turn
 from ..decision.reply import split_reasoning
 from ..messages import Message, user_message
 
@@ -37,7 +37,7 @@ class SlidingWindow(Middleware):
 
     async def model(self, run: Run, request: ModelRequest, proceed: Proceed) -> Any:
         system, rest = _split(request.messages)
-        starts = [index for index, message in enumerate(rest) if message["role"] == "user"] or [0]
+        starts = [index for index, message in enumerate(rest) if opens_turn(message)] or [0]
         start = next((index for index in starts if len(rest) - index <= self.messages), starts[-1])
         return await proceed(request.replace(messages=system + rest[start:]))
 

@@ -6,7 +6,7 @@ from ..core.errors import LedgerError, Pause, ThreadBusyError, describe
 from ..core.middleware import ToolCall
 from ..core.plain import plain, to_json
 from ..core.run import Run
-from ..core.state import Call, Observation, failed, new_turn, succeeded, waiting_calls
+from ..core.state import Call, Observation, failed, is_frozen, new_turn, succeeded, waiting_calls
 from ..execution.executor import Order, as_observation, perform
 from ..execution.json_schema import ArgumentError
 from ..execution.tools import WRITING
@@ -15,11 +15,6 @@ from .results import forget_reads, perform_cached
 from .toolbox import SubAgent, needs_approval
 
 MAX_AGENT_DEPTH = 8
-
-
-def _is_frozen(call: Call) -> bool:
-    """Approved, claimed or handed to a sub-agent: from then on, exactly these arguments run."""
-    return "approval" in call or "effect" in call or "child" in call
 
 
 async def carry_out(run: Run, call: Call) -> Observation | None:
@@ -48,14 +43,14 @@ async def carry_out(run: Run, call: Call) -> Observation | None:
 
 def _order(run: Run, call: Call, name: str, tool_input: Any) -> Order | Observation:
     toolbox = run.agent._toolbox
-    tool = toolbox.find(run, name, any_skill="planned" in call or _is_frozen(call))
+    tool = toolbox.find(run, name, any_skill="planned" in call or is_frozen(call))
     if tool is None:
         return failed(name, toolbox.why_missing(run, name), "invalid")
     try:
         arguments = tool.validate(tool_input)
     except ArgumentError as error:
         return failed(name, str(error), "invalid")
-    if not _is_frozen(call):
+    if not is_frozen(call):
         call["tool"], call["tool_input"] = name, arguments.json
     return Order(tool, arguments, tool.effect, call["id"], run._abort)
 
@@ -75,7 +70,7 @@ async def _through_middleware(
         )
         reached = True
         final: Order | Observation = order
-        if not _is_frozen(call) and (passed.name, passed.tool_input) != (call["tool"], call["tool_input"]):
+        if not is_frozen(call) and (passed.name, passed.tool_input) != (call["tool"], call["tool_input"]):
             final = _order(run, call, passed.name, passed.tool_input)
         elif passed.name != order.tool.name or call["tool_input"] is not order.arguments.json:
             final = _order(run, call, call["tool"], call["tool_input"])
@@ -83,7 +78,7 @@ async def _through_middleware(
 
     gated = "approval" in call or any(call["tool"] in each.agent.approval_tools for each in run._lineage())
     effect = order.effect or ("write" if gated else None)
-    shown = ToolCall(call["tool"], plain(call["tool_input"]), call["id"], effect, _is_frozen(call))
+    shown = ToolCall(call["tool"], plain(call["tool_input"]), call["id"], effect, is_frozen(call))
     outcome = await run.agent._chains["tool"](run, shown, gate)
     if call.get("approval") == "held":  # Middleware caught the pause.
         raise Pause
@@ -93,14 +88,14 @@ async def _through_middleware(
 async def _gate(run: Run, call: Call, order: Order) -> Observation:
     if call.get("approval") in ("held", "pending"):
         raise Pause
-    held = not _is_frozen(call) and await needs_approval(run, call["tool"], call["tool_input"])
+    held = not is_frozen(call) and await needs_approval(run, call["tool"], call["tool_input"])
     delegates = isinstance(order.tool, SubAgent)
     if order.effect is None and (held or "approval" in call) and not delegates:
         order.effect = "write"
     writes = order.effect in WRITING
     if held or writes:
         call["fingerprint"] = effects.fingerprint(run, order)
-        if not _is_frozen(call) and _is_awaited(run, call):
+        if not is_frozen(call) and _is_awaited(run, call):
             return failed(call["tool"], "An identical call is already pending approval.", "pending")
     if writes and (earlier := await effects.earlier_outcome(run, call, order)):
         return earlier

@@ -53,6 +53,7 @@ class AgentParts:
     ) -> None:
         if not isinstance(max_steps, int) or max_steps < 1:
             raise ConfigurationError(f"`max_steps` must be a whole number of at least 1; got {max_steps!r}.")
+        _check_kinds(system_prompt, tools, require_approval=require_approval, approver=approver)
         self.name, self.max_steps, self.embedding = name, max_steps, embedding
         self.perception: Any = (
             (PerceptionLayer() if perception is None else perception) if use_perception else None
@@ -185,6 +186,17 @@ class AgentParts:
             self._checked = current
 
 
+def _check_kinds(system_prompt: Any, tools: Any, **functions: Any) -> None:
+    """These would otherwise fail only in the middle of a customer's turn, or with no word of the cause."""
+    if not isinstance(system_prompt, str | None):
+        raise ConfigurationError(f"`system_prompt` must be text, not {type(system_prompt).__name__}.")
+    if isinstance(tools, str) or callable(tools) or not isinstance(tools or (), Iterable):
+        raise ConfigurationError(f"`tools` must be a list of functions or tools; got {tools!r}.")
+    for name, function in functions.items():
+        if function is not None and not callable(function):
+            raise ConfigurationError(f"`{name}` must be a function; got {function!r}.")
+
+
 def _default_memory(embedding: Any) -> "Memory | None":
     if embedding is None:
         return None
@@ -200,6 +212,6 @@ def _registry(skills: Any, embedding: Any) -> SkillRegistry:
     if isinstance(skills, str | os.PathLike):
         registry.load_directory(skills)
     else:
-        for skill in skills or ():
+        for skill in [skills] if isinstance(skills, Skill) else skills or ():
             registry.register(skill)
     return registry

@@ -252,4 +252,7 @@ def snapshot(run: Run) -> Result:
     turn: Any = run._turn
     state = {key: turn[key] for key in ("input", "next", "answer", "success", "route", "perception")}
     messages = run._thread.messages + [{k: v for k, v in m.items() if k[0] != "_"} for m in turn["messages"]]
-    return state | {"messages": messages, "steps": list(turn["steps"]), "skills": list(turn["skills"])}
+    steps = list(turn["steps"])
+    if turn["next"] == "respond" and run.agent._chains["answer"].methods:  # They have yet to see the answer.
+        state["answer"], steps = None, [step for step in steps if step["observation"] is not None]
+    return state | {"messages": messages, "steps": steps, "skills": list(turn["skills"])}

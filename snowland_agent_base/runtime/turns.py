@@ -21,7 +21,7 @@ def take(run: Run, actions: list[AgentAction]) -> str:
             run.emit("thought", text=action.thought)
         if action.is_final:
             answer = turn["answer"] = storable(str(action.final_answer))
-            _add_step(turn, AgentAction(storable(action.thought), final_answer=answer), None)
+            _add_step(turn, AgentAction(storable(action.thought or ""), final_answer=answer), None)
             break
         turn["calls"].append(_call_for(turn, action))
     return "act" if turn["calls"] and turn["answer"] is None else "respond"
@@ -35,7 +35,7 @@ def _call_for(turn: Turn, action: AgentAction) -> Call:
         "id": new_id(),
         "tool": storable(str(action.tool)),
         "tool_input": action.tool_input,
-        "thought": storable(action.thought),
+        "thought": storable(action.thought or ""),
         "asked": asked(action),
     }
     if turn["plan"] is not None:
