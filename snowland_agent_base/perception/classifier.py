@@ -41,7 +41,9 @@ class Model:
         scores = np.array([self.by_words.scores(*vector) for vector in vectors])
         if self.by_meaning is None or embedded is None:
             return scores
-        return 0.3 * scores + 0.7 * self.by_meaning.scores(embedded)
+        # Wording needs more examples than meaning does before it can be trusted.
+        share = 0.3 if len(self.by_meaning.examples) > 30 * len(self.words_seen) else 0.2
+        return share * scores + (1 - share) * self.by_meaning.scores(embedded)
 
     def confidence(self, scores: Array, intent: int, words: set[str]) -> float:
         """Roughly the chance that `intent` is right: it scores high, no rival does, and it knows the words.
