@@ -9,6 +9,7 @@ from ..core.errors import ConfigurationError
 from ..core.plain import plain
 from ..core.run import Run
 from ..core.text import HAN
+from ..memory.cues import statements
 from ..perception.keywords import built_in_intent
 from ..retrieval.words import question_key
 from .action import AgentAction
@@ -27,8 +28,9 @@ _LEANING = frozenset(
     continue confirm confirmed cancel agree agreed not really same next proceed sounds good of course
     """.split()  # noqa: SIM905
 ) | frozenset("是的对好嗯行可以不要用没有错确认定取消继续同意那这个呢吧啊吗了就第一二三还然后为什么谢")
+# The "I" of "how do I pay" and "can I return it" is anyone.
 _ABOUT_THE_USER = re.compile(
-    r"\b(?:my|mine|me|myself|our|am i|i am|i'm|i was|did i|have i)\b|我|咱|本人", re.ASCII
+    r"\b(?:my|mine|me|myself|our|(?<!how do )(?<!can )(?<!may )i)\b|我|咱|本人", re.ASCII
 )
 _IMPERSONAL_TOOLS = frozenset(
     {"search_knowledge_base", "activate_skill", "search_skills", "read_skill_resource"}
@@ -88,6 +90,8 @@ class AnswerCache(Shortcut):
     async def _learn(self, run: Run, answer: str) -> None:
         # What is kept is the answer before `answer` middleware, which runs again on each hit.
         scratch, turn = run._scratch, run._turn
+        if turn["rounds"] and _remembers(run) and _ABOUT_THE_USER.search(statements(run.input)):
+            run.agent._cache("answers").invalidate(run.user_id)  # The model would now know more of them.
         if "cacheable" not in scratch or not 0 < len(scratch.get("said", "")) <= MAX_ANSWER:
             return
         question, key, owner, read_at = scratch["cacheable"]
@@ -100,7 +104,7 @@ class AnswerCache(Shortcut):
             return
         if run.user_id is None and any(tool._signature.context_names for tool in tools if tool):
             return  # Guests are told apart only by their thread, which such a tool can see.
-        personal = any(step["action"]["tool"] not in _IMPERSONAL_TOOLS for step in calls)
+        personal = scratch.get("journal") or any(s["action"]["tool"] not in _IMPERSONAL_TOOLS for s in calls)
         # The application's own middleware may have added anything to a prompt or a result.
         if personal or not all(run.agent._chains[hook].loopless for hook in ("model", "tool")):
             owner = run.user_id
@@ -144,12 +148,17 @@ def _only_read(step: dict[str, Any], tool: Any) -> bool:
     return reads and step["observation"]["success"] and "approval" not in step
 
 
+def _remembers(run: Run) -> bool:
+    """Whether the model is told of the user's other conversations, by a memory or a journal."""
+    return run.agent.memory is not None or "journal" in run._scratch
+
+
 def _is_repeatable(run: Run, question: str, circumstances: bytes | None) -> bool:
     """Whether giving the text again would be all that this turn did, and as true as it was."""
     scratch, turn = run._scratch, run._turn
     if turn["degraded"] or turn["artifacts"] or scratch.keys() & {"wrote", "steered"}:
         return False
-    if scratch.get("recalled") or (run.agent.memory is not None and _ABOUT_THE_USER.search(question)):
+    if scratch.get("recalled") or (_remembers(run) and _ABOUT_THE_USER.search(question)):
         return False  # Memories come and go without a writing tool.
     if turn["usage"]["model_calls"] < turn["rounds"]:  # Middleware answered in the model's place.
         return False

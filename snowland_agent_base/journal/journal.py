@@ -138,7 +138,11 @@ class _Recall(Middleware):
         scratch = run._root._scratch
         if self._key not in scratch:
             scratch[self._key] = "" if run.user_id is None else await self._read(run)
+        scratch.setdefault(
+            "journal", False
+        )  # Tells the answer cache whether the answer is this user's alone.
         if block := scratch[self._key]:
+            scratch["journal"] = True
             request = request.replace(system=f"{request.system}\n\n{block}")
         return await proceed(request)
 

@@ -9,6 +9,7 @@ from snowland_agent_base import (
     BaseAgent,
     ConfigurationError,
     GraphAgent,
+    Journal,
     KnowledgeBase,
     Middleware,
     Rule,
@@ -118,6 +119,30 @@ def test_an_answer_that_may_rest_on_memories_is_not_kept(cached):
     agent = cached(AnswerCache(shared=True), memory=memory)
     for text in ("delivery address?", "what is my name"):
         assert routes(agent, text, text, user_id="ann") == ["model", "model"]
+
+
+def test_an_answer_that_was_shown_a_users_journal_is_not_shared(cached):
+    agent = cached(AnswerCache(shared=True))
+    Journal(":memory:").attach(agent).record("system", "shipped", {"to": "12 Baker Street"}, user_id="ann")
+    assert routes(agent, "the last parcel?", "the last parcel?", user_id="ann") == ["model", "cache"]
+    assert routes(agent, "the last parcel?", user_id="bob") == ["model"]
+
+
+@pytest.mark.parametrize("recall", ["memory", "journal"])
+def test_a_cached_answer_does_not_outlast_what_the_user_tells(cached, recall):
+    agent = cached(memory=VectorMemory() if recall == "memory" else None)
+    if recall == "journal":
+        Journal(":memory:").attach(agent)
+    assert routes(agent, "Where do I live?", "Where do I live?", user_id="bob") == ["model", "model"]
+    for user, fact in (("ann", "I am vegan"), ("li", "我对花生过敏")):
+        said = ("How do I pick a snack?", "Do you sell hats?", "How do I pick a snack?")
+        assert routes(agent, *said, fact, said[0], user_id=user) == [
+            "model",
+            "model",
+            "cache",
+            "model",
+            "model",
+        ]
 
 
 @pytest.mark.parametrize(
