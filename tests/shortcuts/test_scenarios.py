@@ -118,6 +118,14 @@ def test_a_free_slot_takes_the_whole_reply_unless_it_asks_or_withdraws(agent_wit
         "A1001不要退款5元",
         "别给A1001退款5元",
         "A1001的5元退款就不用了",
+        "I didn't ask for a refund of 5 on A1001",
+        "A1001我不打算退款5元",
+        "我没说要退款A1001 5元",
+        "请勿退款A1001 5元",
+        "cancel the refund of 5 for A1001",
+        "A1001取消退款5元",
+        "refund 5 on my order, but not A1001",
+        "退款5元，不是A1001",
         "prerefunded A1001 5",
         "refund 5 for A1001 and A1002",
         "refund 5 or 6 for A1001",
@@ -146,6 +154,20 @@ def test_a_part_of_a_word_or_number_is_no_value(agent_with, shop, text):
 def test_a_negation_of_something_else_does_not_stop_it(agent_with, shop, text):
     agent_with(refunding()).run(text)
     assert shop.calls[0] == ("refund", "A1001", 20)
+
+
+def test_an_intents_keyword_is_negated_like_a_scenarios_own(agent_with, shop):
+    perception = PerceptionLayer(False, intent_keywords={"refund": ["refund", "退款"]})
+    agent = agent_with(refunding(keywords=None, intent="refund"), perception=perception)
+    declined = ("I don't want a refund of 5 for A1001", "A1001不要退款5元", "cancel my refund of 5 for A1001")
+    assert [agent.run(text)["route"] for text in declined] == ["model"] * 3
+    assert not shop.calls
+    assert agent.run("refund 5 for A1001")["route"] == "scenario"
+
+
+def test_cancel_undoes_nothing_in_a_scenario_for_cancelling(agent_with):
+    agent = agent_with(Scenario("end", keywords=["cancel", "subscription", "取消", "订阅"], answer="Ended."))
+    assert answers(agent, "cancel my subscription", "取消订阅") == ["Ended."] * 2
 
 
 def test_two_slots_of_one_kind_are_filled_by_groups_or_by_asking(agent_with):

@@ -11,7 +11,7 @@ from ...core.text import normalize
 from ...perception.patterns import narrow
 from . import replies
 from .slots import MAX_MENTIONS, Mention, Slot, group_mentions, remainder, settle
-from .triggers import Heard, Trigger, hear
+from .triggers import Heard, Trigger, hear, is_ruled_out
 
 Values = dict[str, Any]
 
@@ -32,7 +32,7 @@ class Form:
     def opened_by(self, heard: Heard) -> Filling | None:
         """None if it is unclear which value belongs in which slot."""
         mentions = self._mentions(heard)
-        given = settle(mentions, None)
+        given = _settled(heard, mentions, None)
         return None if given is None else Filling(given, _has_digit(remainder(heard.text, mentions)))
 
     def replied(self, asked: str, earlier: Values, heard: Heard, rivals: Iterable[Trigger]) -> Filling | None:
@@ -40,7 +40,7 @@ class Form:
         if self._trigger.excluded(heard.folded):
             return None
         mentions, fired = self._mentions(heard), self._trigger.match(heard)[0]
-        given, rest = settle(mentions, asked), remainder(heard.text, mentions)
+        given, rest = _settled(heard, mentions, asked), remainder(heard.text, mentions)
         is_free = self.slots[asked].is_free and asked not in (given or ())
         corrects = any(normalize(earlier.get(k, v)) != normalize(v) for k, v in (given or {}).items())
         if fired and corrects:
@@ -57,6 +57,8 @@ class Form:
     def proposed(self, values: Values, heard: Heard, said_before: Sequence[str]) -> Filling | None:
         """Of a model's values, those that the customer wrote. None if it left one of theirs out."""
         said, mentions = narrow("\n".join((*said_before, heard.text))), self._mentions(heard)
+        if _rules_out(heard, mentions):
+            return None
         vouched = {name: slot.vouched(values.get(name), said) for name, slot in self.slots.items()}
         given = {name: v for name, v in vouched.items() if v is not None} | (settle(mentions, None) or {})
         rest = heard.folded
@@ -79,7 +81,7 @@ class Form:
         state: tuple[str, Values] | None = None
         for text, name in exchanges:
             layer = run.agent.perception
-            heard = hear(text, await waiting.call_either(layer.perceive, text) if layer else {})
+            heard = hear(text, await waiting.call_either(layer.perceive, text) if layer else {}, layer)
             filling = self.replied(*state, heard, rivals) if state else None
             if filling is None and self._trigger.match(heard)[0]:
                 filling = self.opened_by(heard)
@@ -94,6 +96,14 @@ class Form:
             own = islice(slot.mentions(heard.text, heard.entities), MAX_MENTIONS + 1)
             found += [mention for mention in own if mention[2:] not in taken]
         return found
+
+
+def _rules_out(heard: Heard, mentions: list[Mention]) -> bool:
+    return any(is_ruled_out(heard.text, mention.start) for mention in mentions)
+
+
+def _settled(heard: Heard, mentions: list[Mention], asked: str | None) -> dict[str, str] | None:
+    return None if _rules_out(heard, mentions) else settle(mentions, asked)
 
 
 def _has_digit(text: str) -> bool:

@@ -110,7 +110,8 @@ class Scenario(Shortcut):
                     raise (slot.place / "entity").unknown(kind, label, labels or ())
 
     async def _plan(self, run: Run, context: Context) -> AgentAction | None:
-        heard = run._scratch.get("heard") or run._scratch.setdefault("heard", hear(run.input, context))
+        if (heard := run._scratch.get("heard")) is None:
+            heard = run._scratch["heard"] = hear(run.input, context, run.agent.perception)
         if self._slots and run._thread.messages and (filling := await self._reply(run, heard)):
             return self._begin(run, filling, "the customer answers its question")
         fired, why = self._trigger.match(heard)
@@ -139,7 +140,7 @@ class Scenario(Shortcut):
 
     def _chosen(self, run: Run, context: Context, values: Values) -> AgentAction | None:
         """Start on a light model's word."""
-        heard, why = hear(run.input, context), f"the light model chose {self.name}"
+        heard, why = hear(run.input, context, run.agent.perception), f"the light model chose {self.name}"
         if word := self._trigger.excluded(heard.folded):
             return pass_over(run, f"{why}, but {word!r} is excluded")
         said = [message["content"] for message in run._thread.messages[-20:] if message["role"] == "user"]

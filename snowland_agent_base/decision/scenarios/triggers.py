@@ -1,22 +1,32 @@
 """Which messages start a scenario."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...core.text import normalize, phrase_pattern
+from ...perception import PerceptionLayer
 from ...perception.patterns import _matches, narrow
 from .definition import Place
 
 # Ends where the trigger starts. "Not" alone is left out: "it has not shipped" still asks about shipping.
 _DECLINED = re.compile(
     r"(?:\b(?:don'?t|do not|never|no longer|no need|rather not|not (?:asking|looking|going)|instead of|"
+    r"(?:didn'?t|did not|won'?t|will not) (?:want|need|ask|request|mean)|"
     r"without|stop)\b(?! (?:know|see|understand|remember|find|got|get|received?)\b)(?: [\w']+){0,4} "
     r"|\b(?:no|not an?) "
-    r"|(?:(?<!要)不要|(?<!想)不想|(?<!用)不用|不需要?|不必|无需|(?<!是)不是要?|(?<![特分区级类识性告个差])别)"
+    r"|(?:(?<!要)不要|(?<!想)不想|(?<!用)不用|不需要?|不必|无需|(?<!是)不是要?|请勿|不[准许]|[不没]有?打算|"
+    r"(?<!有)没有?(?:说|想|要(?!到))|(?<![特分区级类识性告个差])别)"
     r"[^,.;!?。 ]{0,4}(?:[a-z\d]{1,30}的?)?|(?<![能可])不)$"
 )
 _CALLED_OFF = re.compile("[就先也还]?是?(?:不用|不要|不必|算)了")  # Starts where the trigger ends.
+# "Cancel the refund" asks for the opposite of "refund".
+_UNDONE = re.compile(
+    r"(\b(?:cancel|undo|reverse|withdraw)\b|取消|撤销|撤回)(?: (?:the|my|this|that) | |我的|这[个笔次])?$"
+)
+_RULED_OUT = re.compile(
+    r"(?:\b(?:not|except|other than)(?: for)?(?: order)? #?|(?:(?<!是)不是|除了)(?:订单)? ?)$"
+)
 _LOOK_BACK = 60
 
 
@@ -30,8 +40,19 @@ class Heard(NamedTuple):
     entities: Sequence[Mapping[str, Any]]
 
 
-def hear(text: str, seen: Mapping[str, Any]) -> Heard:
-    return Heard(text, narrow(text), normalize(text), seen.get("intent", "unknown"), seen.get("entities", ()))
+def hear(text: str, seen: Mapping[str, Any], perception: Any) -> Heard:
+    """An intent that came from one of the perception's keywords is dropped if that keyword is negated."""
+    folded, intent = normalize(text), seen.get("intent", "unknown")
+    words = perception._keywords.by_intent.get(intent, ()) if isinstance(perception, PerceptionLayer) else ()
+    places = (found for word in words if word in folded for found in phrase_pattern(word).finditer(folded))
+    if any(_is_declined(folded, found, (intent, *words)) for found in places):
+        intent = "unknown"
+    return Heard(text, narrow(text), folded, intent, seen.get("entities", ()))
+
+
+def is_ruled_out(text: str, start: int) -> bool:
+    """Whether the value at `start` is named only to exclude it, as in "not A1001"."""
+    return _RULED_OUT.search(_before(text, start)) is not None
 
 
 class Trigger:
@@ -47,6 +68,7 @@ class Trigger:
             self.regexes.append(
                 re.compile(made.pattern, made.flags | re.I) if isinstance(given, str) else made
             )
+        self._wording = [*self.intents, *self.keywords, *(each.pattern.casefold() for each in self.regexes)]
 
     def __bool__(self) -> bool:
         return bool(self.intents or self.keywords or self.regexes)
@@ -60,12 +82,12 @@ class Trigger:
         reason = f"intent {intent}" if intent in self.intents else None
         for word, pattern in self.keywords.items():
             for found in pattern.finditer(folded) if word in folded else ():
-                if _is_declined(folded, found):
+                if _is_declined(folded, found, self._wording):
                     return False, f"the keyword {word!r} is negated"
                 reason = reason or f"keyword {word!r}"
         for regex in self.regexes:
             if match := next(_matches(regex, text), None):
-                if _is_declined(text, match):
+                if _is_declined(text, match, self._wording):
                     return False, "the regex is negated"
                 reason = reason or f"regex, on {match[0][:60]!r}"
         if reason and (phrase := self.excluded(folded)):
@@ -73,12 +95,17 @@ class Trigger:
         return bool(reason), reason or "no trigger matches"
 
 
-def _is_declined(text: str, found: re.Match[str]) -> bool:
-    before = text[max(found.start() - _LOOK_BACK, 0) : found.start()]
+def _before(text: str, start: int) -> str:
     # The mark keeps a space at the end from being trimmed.
-    return bool(before and _DECLINED.search(normalize(f"{before}|")[:-1])) or bool(
-        _CALLED_OFF.match(text, found.end())
-    )
+    return normalize(f"{text[max(start - _LOOK_BACK, 0) : start]}|")[:-1]
+
+
+def _is_declined(text: str, found: re.Match[str], wording: Iterable[str]) -> bool:
+    """`wording` is the trigger's own: "cancel" undoes nothing in a trigger for cancelling."""
+    before = _before(text, found.start())
+    if (undone := _UNDONE.search(before)) and not any(undone[1] in own for own in wording):
+        return True
+    return bool(_DECLINED.search(before) or _CALLED_OFF.match(text, found.end()))
 
 
 def _phrases(given: Any, place: Place) -> dict[str, re.Pattern[str]]:
