@@ -208,3 +208,26 @@ def test_a_newer_format_is_left_alone(tmp_path):
     with pytest.raises(FormatVersionError):
         KnowledgeBase(None, tmp_path).add_faq("Why?", "Because.")
     assert file.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("faq.txt", "问题\t答案\r\n怎么付款？\t刷卡, 或现金\r\n".encode("utf-16")),
+        ("faq.json", '{"怎么付款？": "刷卡, 或现金", "Hours?": "9 to 5"}'.encode("utf-8-sig")),
+    ],
+)
+def test_excels_unicode_text_and_json_pairs_are_faqs(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    knowledge = KnowledgeBase()
+    knowledge.load(tmp_path / name)
+    assert knowledge.answer("怎么付款")["answer"] == "刷卡, 或现金"
+
+
+def test_two_files_that_answer_one_question_differently_are_refused(tmp_path):
+    for product, answer in (("kettles", "One year."), ("lamps", "Two years.")):
+        (tmp_path / f"{product}.csv").write_text(f"question,answer\nHow long is the warranty?,{answer}\n")
+    knowledge = KnowledgeBase()
+    with pytest.raises(InputError, match=r"lamps\.csv.*warranty.*kettles\.csv"):
+        knowledge.load(tmp_path)
+    assert knowledge.stats()["faqs"] == 0

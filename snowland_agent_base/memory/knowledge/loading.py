@@ -1,5 +1,6 @@
 """Files and folders as items of a knowledge base."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -35,6 +36,11 @@ def read_items(path: Path) -> dict[Path, list[Item]]:
     found = {file: _read_file(file, file.relative_to(path).as_posix()) for file in _files_under(path)}
     if not found:
         raise InputError(f"{path} holds no file that can be loaded ({', '.join(_TEXT + _TABLES + _YAML)}).")
+    first: dict[str, tuple[Path, Item]] = {}
+    for file, item in ((file, item) for file, items in found.items() for item in items):
+        other, earlier = first.setdefault(item.id, (file, item))
+        if earlier.text != item.text:
+            raise InputError(f"{file}: The question {item.question!r} has another answer in {other}.")
     return found
 
 
@@ -62,7 +68,14 @@ def _read_file(path: Path, source: str) -> list[Item]:
     records: list[Record]
     if suffix in _TEXT or not suffix or not path.exists():
         text = read_text(path)
-        records = [(str(path), {"text": text})] if text.strip() else []
+        # Excel saves "Unicode Text" as a .txt with tabs.
+        headers = {_FIELD_OF.get(normalize(cell)) for cell in text.partition("\n")[0].split("\t")}
+        if {"question", "answer"} <= headers:
+            records = _grid_records(path)
+        else:
+            records = [(str(path), {"text": text})] if text.strip() else []
+    elif suffix == ".json" and (pairs := _json_pairs(path)):
+        records = pairs
     elif suffix in _GRIDS:
         records = _grid_records(path)
     elif suffix in (*_TABLES, ".xls"):
@@ -85,6 +98,19 @@ def _read_file(path: Path, source: str) -> list[Item]:
     if not items:
         raise InputError(f"{path} is empty: it holds no questions and no text.")
     return list(items.values())
+
+
+def _json_pairs(path: Path) -> list[Record]:
+    """The pairs of a file that maps each question to its answer; none if it has another shape."""
+    try:
+        pairs = json.loads(read_text(path), object_pairs_hook=tuple)  # A dict would hide a repeated question.
+    except (ValueError, RecursionError):
+        return []
+    if not isinstance(pairs, tuple) or any(
+        normalize(key) in _FIELD_OF or not isinstance(value, str) for key, value in pairs
+    ):
+        return []
+    return [(f"{path}, at {key!r:.100}", {"question": key, "answer": value}) for key, value in pairs]
 
 
 def _grid_records(path: Path) -> list[Record]:
