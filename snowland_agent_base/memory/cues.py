@@ -52,6 +52,7 @@ _REDUNDANT = re.compile(
 _NOT_A_PLACE = re.compile(
     r"(?:(?<=mail)|(?<=\bip)|(?<=\bweb)) address(?:es)?\b|(?<=邮箱|邮件)地址", re.IGNORECASE
 )
+_OWN_NUMBER = re.compile(r"(\bmy (?:new )?|我的?新?)(?=number\b|号码)", re.IGNORECASE)  # It is a phone's.
 _CHINESE = re.compile(f"[{HAN}]")
 
 # States nothing; tells of a change; takes back what was just said; ends by asking something.
@@ -83,7 +84,7 @@ def names_one_thing(unit: str) -> bool:
 
 
 def _terms(text: str) -> list[str]:
-    return terms(_NOT_A_PLACE.sub("", " ".join(sides(text))))
+    return terms(_OWN_NUMBER.sub(r"\1 phone ", _NOT_A_PLACE.sub("", " ".join(sides(text)))))
 
 
 def memory_terms(text: str) -> list[str]:

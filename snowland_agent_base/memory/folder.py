@@ -134,8 +134,8 @@ class Folder:
                 path.replace(path.with_suffix(".damaged"))
         return found
 
-    def discard_letters(self, scope: str = "") -> None:
-        for path in self._inbox.glob(f"{scope}*-*.*"):
+    def discard_letters(self, pattern: str = "*-*.*") -> None:
+        for path in self._inbox.glob(pattern):
             path.unlink(missing_ok=True)
 
     def _names(self, scope: str) -> list[str]:

@@ -117,7 +117,10 @@ class VectorMemory:
         """Erase all of one user's memories, and return how many there were."""
         scope = scope_of(user_id)
         store = self._settled(scope)
-        return self._withdraw(scope, lambda entry: True) + store.delete(scope, None)
+        count = self._withdraw(scope, lambda entry: True) + store.delete(scope, None)
+        if store.folder:
+            store.folder.discard_letters(f"{scope}-*.damaged")
+        return count
 
     def clear(self) -> None:
         """Erase the memories of every user."""

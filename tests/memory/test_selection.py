@@ -15,6 +15,8 @@ CORRECTIONS = [
     ("I live in Paris", "I moved to Berlin last week", "Where do I live?"),
     ("My shipping address is 12 Elm Street", "I've moved, send things to 9 Oak Road", "shipping address"),
     ("My phone number is 555-0100", "Actually my new number is 555-0199", "what's my phone number?"),
+    ("My phone is 555-0100", "My new number is 555-0199", "what is my phone number"),
+    ("我的手机是13800000000", "我的新号码是13911111111", "我的手机号是多少"),
     ("My favourite colour is blue", "These days my favourite colour is a deep green", "favourite colour"),
     ("I am vegetarian", "I am no longer vegetarian, I eat fish and chicken", "Am I vegetarian?"),
     ("I work at Acme", "I changed jobs and joined Globex", "Where do I work?"),

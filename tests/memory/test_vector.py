@@ -5,6 +5,7 @@ import pytest
 
 from snowland_agent_base.core.errors import ConfigurationError, FormatVersionError, InputError
 from snowland_agent_base.memory import EmbeddingChangedError, MemoryStoreError, VectorMemory, chroma, store
+from snowland_agent_base.memory.entries import scope_of
 
 from .support import HashedWords
 
@@ -226,3 +227,15 @@ def test_a_newer_or_foreign_collection_is_left_alone(tmp_path, metadata, error):
         with pytest.raises(error):
             VectorMemory(None, tmp_path, "theirs").clear()
         assert collection.count() == 1
+
+
+def test_forgetting_a_user_also_erases_their_writes_that_were_set_aside(tmp_path):
+    inbox = tmp_path / "inbox" / "agent_memory"
+    inbox.mkdir(parents=True)
+    for user in ("ann", "bob"):
+        (inbox / f"{scope_of(user)}-1.json").write_text(f'{{"entries": ["{user} lives in')
+    memory = VectorMemory(persist_directory=tmp_path)
+    assert memory.users() == {}
+    memory.forget("ann")
+    memory.close()
+    assert ["bob" in path.read_text() for path in inbox.iterdir()] == [True]
