@@ -163,15 +163,11 @@ class TurnView:
             _detail("skill", event["name"])
         elif kind == "memory" and event["count"]:
             _detail("memory", f"{counted(event['count'], 'note')} recalled")
-        elif kind == "action" and not self._is_decided(event["id"]):
+        elif kind == "action" and not event.get("resumed"):
             _detail("call", f"{event['tool']} {shown(event['tool_input'])}")
         elif kind == "observation":
             seen = event["observation"]
             _detail("result", seen["result"] if seen["success"] else seen["error"])
-
-    def _is_decided(self, call_id: str) -> bool:
-        """An approved call is announced a second time."""
-        return any(each["type"] == "decision" and each["approval"]["id"] == call_id for each in self.events)
 
     def _write(self, piece: str) -> None:
         if self._live is None:
