@@ -140,7 +140,10 @@ def test_what_would_take_a_guess_goes_to_the_model(agent_with, shop, text):
 @pytest.mark.parametrize(
     "text",
     ["refund 5 for A10012", "refund 5 for XA1001", "refund 5 for A1001-B"]
-    + [f"refund A1001 {amount}" for amount in ("1,250", "-5", "50%", "3万", ".5")],
+    + [
+        f"refund A1001 {amount}"
+        for amount in ("1,250", "-5", "50%", "3万", ".5", "3 万", "5毛", "5 hundred", "50 cents")
+    ],
 )
 def test_a_part_of_a_word_or_number_is_no_value(agent_with, shop, text):
     assert agent_with(refunding()).run(text)["answer"] in ("Which order?", "How much of A1001?")
@@ -163,6 +166,29 @@ def test_an_intents_keyword_is_negated_like_a_scenarios_own(agent_with, shop):
     assert [agent.run(text)["route"] for text in declined] == ["model"] * 3
     assert not shop.calls
     assert agent.run("refund 5 for A1001")["route"] == "scenario"
+
+
+@pytest.mark.parametrize("trigger", [{"keywords": ["refund", "退款"]}, {"intent": "refund"}])
+def test_a_reply_that_withdraws_or_names_another_order_is_no_reason(agent_with, trigger):
+    scenario = Scenario("back", **trigger, slots={"order_id": ORDER_ID, "reason": None}, answer="{reason}")
+    perception = PerceptionLayer(False, intent_keywords={"refund": ["refund", "退款"]})
+    agent = agent_with(scenario, perception=perception)
+    refusals = ["do not refund", "cancel the refund", "no, don't", "stop please", "wrong order, it is A1002"]
+    refusals += ["不想退了", "我不退款了", "别退了", "取消退款", "取消吧"]
+    for reply in [*refusals, "A1001 was not sealed", "不想要了", "不亮了"]:
+        agent.run("refund A1001", thread_id=reply)
+        assert agent.run(reply, thread_id=reply)["answer"] == ("model" if reply in refusals else reply)
+
+
+@pytest.mark.parametrize("reply", ["A1001 thanks", "A1001 谢谢"])
+def test_thanks_beside_a_value_withdraws_nothing(agent_with, shop, reply):
+    answers(agent_with(lookup()), "where is it", reply)
+    assert shop.calls == [("get_order", "A1001")]
+
+
+def test_a_pattern_may_expect_a_unit(agent_with):
+    agent = agent_with(Scenario("off", keywords="off", slots={"share": r"(\d+) percent"}, answer="{share}"))
+    assert agent.run("take 15 percent off")["answer"] == "15"
 
 
 def test_cancel_undoes_nothing_in_a_scenario_for_cancelling(agent_with):

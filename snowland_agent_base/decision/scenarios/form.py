@@ -37,9 +37,9 @@ class Form:
 
     def replied(self, asked: str, earlier: Values, heard: Heard, rivals: Iterable[Trigger]) -> Filling | None:
         """The slots after a reply to our question about `asked`. None if the message is no such reply."""
-        if self._trigger.excluded(heard.folded):
-            return None
         mentions, fired = self._mentions(heard), self._trigger.match(heard)[0]
+        if fired is None or self._trigger.excluded(heard.folded):
+            return None
         given, rest = _settled(heard, mentions, asked), remainder(heard.text, mentions)
         is_free = self.slots[asked].is_free and asked not in (given or ())
         corrects = any(normalize(earlier.get(k, v)) != normalize(v) for k, v in (given or {}).items())
@@ -51,6 +51,8 @@ class Form:
         if any(rival.match(heard)[0] for rival in rivals):
             return None
         if is_free and replies.is_free_answer(heard.original):
+            if any(m.slot in earlier and _is_other_number(m.value, earlier[m.slot]) for m in mentions):
+                return None  # "Wrong order, it is A1002" is no reason for refunding A1001.
             return Filling(earlier | {asked: heard.original.strip()})
         return Filling(earlier | given, _has_digit(rest)) if fired and given is not None else None
 
@@ -104,6 +106,11 @@ def _rules_out(heard: Heard, mentions: list[Mention]) -> bool:
 
 def _settled(heard: Heard, mentions: list[Mention], asked: str | None) -> dict[str, str] | None:
     return None if _rules_out(heard, mentions) else settle(mentions, asked)
+
+
+def _is_other_number(value: str, earlier: str) -> bool:
+    """A short number, such as a house's, is at home in any free text."""
+    return len(value) > 3 and _has_digit(value) and normalize(value) != normalize(earlier)
 
 
 def _has_digit(text: str) -> bool:

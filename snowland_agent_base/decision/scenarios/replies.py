@@ -18,8 +18,14 @@ _FILLERS = frozenset(
 _WITHDRAWN = re.compile(
     r"\b(?:never ?mind|forget (?:it|that|about)|no thanks?|not now|(?:don'?t|do not) (?:know|want|bother)|"
     r"not sure|no idea|changed my mind|cancel (?:that|it|this)|actually|instead|by the way|"
-    r"(?:talk|speak) to)\b|^(?:no|nope|cancel|stop|wait|help|thanks|thank you|不|不要|取消|等等|谢谢)\W*$"
-    r"|算了|不用了|不要了|不知道|不记得|先不|不退了|转人工|人工客服|对了|顺便"
+    r"(?:talk|speak) to)\b|\bleave it\W*$"
+    r"|(?:别|不想?)[退换改办订转付]\w{0,2}了"
+    r"|算了|不用了|不要了|不知道|不记得|先不|转人工|人工客服|对了|顺便"
+)
+# A whole reply of these gives no value. Beside a value, as in "A1001 thanks", the polite ones do no harm.
+_NO_ANSWER = re.compile(
+    r"(?:(?:no|nope|cancel|stop|wait|help|thanks|thank you|don'?t|do not|do it|please|sorry)\b\W*"
+    r"|(?:不要?|取消|等等|谢谢)[吧啦]?\W*)+"
 )
 _REQUEST = re.compile(
     r"(?:please|can you|could you|i(?: want| need|'d like| would like)|tell me|show me)\b|帮我|请|我[要想]"
@@ -33,12 +39,17 @@ def words_of(text: str) -> set[str]:
 def adds_nothing(rest: str, expected: set[str]) -> bool:
     """Whether what stands around a value only presents it, as in "sure, the order number is ..."."""
     rest = re.sub(r"\bno\.", " ", rest, flags=re.I)
-    return not words_of(rest) - _FILLERS - expected and not _WITHDRAWN.search(normalize(rest))
+    folded = normalize(rest)
+    if _WITHDRAWN.search(folded) or (_NO_ANSWER.fullmatch(folded) and words_of(rest) - _FILLERS):
+        return False
+    return not words_of(rest) - _FILLERS - expected
 
 
 def is_free_answer(text: str) -> bool:
     """Whether a message can be taken whole as a slot's value: it asks nothing and withdraws nothing."""
     folded = normalize(text)
     if len(text) > MAX_FREE_TEXT or _WITHDRAWN.search(folded) or _REQUEST.match(folded):
+        return False
+    if _NO_ANSWER.fullmatch(folded):
         return False
     return "?" not in folded and built_in_intent(folded)[0] not in ("question", "greeting", "farewell")

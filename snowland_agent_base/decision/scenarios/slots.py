@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...core.plain import plain
 from ...core.run import Run
-from ...core.text import normalize
+from ...core.text import HAN, normalize
 from ...perception.patterns import _matches, narrow
 from .definition import Place
 from .templates import MissingValueError, Wording, look_up
@@ -19,6 +19,11 @@ _KEYS = ("entity", "pattern", "context", "variable", "default", "ask", "descript
 _INSIDE = re.compile(
     r"(?<=[A-Za-z\d])[A-Za-z\d]|(?<=\d)(?:\.\d|,\d{3}(?!\d)|-[A-Za-z\d]|[%万千百亿])"
     r"|(?<=[\d\s]\.)\d|(?<=\d,)\d{3}(?!\d)|(?<=-)\d"
+)
+# After these, a bare number is not the amount that was meant: "5 hundred", "50 cents", "3 万".
+_SCALE = re.compile(
+    rf" ?(?:[%万千百亿]|(?:hundred|thousand|million|percent|cents?)\b)|[毛角折](?:钱|(?![{HAN}]))",
+    re.IGNORECASE | re.ASCII,
 )
 
 
@@ -70,7 +75,7 @@ class Slot:
                         yield Mention(self.name, value, *found.span())
         for found in _matches(self.regex, text) if self.regex else ():
             start, end = _value_span(found, self.name)
-            if start < end and _is_whole(text, start, end):
+            if start < end and _is_whole(text, start, end) and not _is_scaled(found, start, end):
                 value = text[start:end].strip()
                 yield Mention(self.name, self.phrases.get(normalize(value), value), start, end)
 
@@ -129,6 +134,12 @@ def _is_whole(text: str, start: int, end: int) -> bool:
     return not (_INSIDE.match(text, start) or _INSIDE.match(text, end))
 
 
+def _is_scaled(found: re.Match[str], start: int, end: int) -> bool:
+    """Not if the pattern itself expects the unit, as `(\\d+) percent` does."""
+    is_number = found.string[start:end].replace(".", "").isdigit()
+    return is_number and end == found.end() and _SCALE.match(found.string, end) is not None
+
+
 def _value_span(found: re.Match[str], name: str) -> tuple[int, int]:
     for group in (name, "value"):
         if group in found.re.groupindex:
@@ -144,8 +155,9 @@ def group_mentions(regexes: Iterable[re.Pattern[str]], text: str) -> Iterator[Me
     for regex in regexes:
         for found in _matches(regex, text) if regex.groupindex else ():
             for name, value in found.groupdict().items():
-                if value and value.strip() and _is_whole(text, *found.span(name)):
-                    yield Mention(name, value.strip(), *found.span(name))
+                span = found.span(name)
+                if value and value.strip() and _is_whole(text, *span) and not _is_scaled(found, *span):
+                    yield Mention(name, value.strip(), *span)
 
 
 def settle(mentions: list[Mention], asked: str | None) -> dict[str, str] | None:

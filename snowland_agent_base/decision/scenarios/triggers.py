@@ -38,16 +38,15 @@ class Heard(NamedTuple):
     folded: str
     intent: str
     entities: Sequence[Mapping[str, Any]]
+    negated: bool  # Whether the intent came from a keyword that the message negates.
 
 
 def hear(text: str, seen: Mapping[str, Any], perception: Any) -> Heard:
-    """An intent that came from one of the perception's keywords is dropped if that keyword is negated."""
     folded, intent = normalize(text), seen.get("intent", "unknown")
     words = perception._keywords.by_intent.get(intent, ()) if isinstance(perception, PerceptionLayer) else ()
     places = (found for word in words if word in folded for found in phrase_pattern(word).finditer(folded))
-    if any(_is_declined(folded, found, (intent, *words)) for found in places):
-        intent = "unknown"
-    return Heard(text, narrow(text), folded, intent, seen.get("entities", ()))
+    negated = any(_is_declined(folded, found, (intent, *words)) for found in places)
+    return Heard(text, narrow(text), folded, intent, seen.get("entities", ()), negated)
 
 
 def is_ruled_out(text: str, start: int) -> bool:
@@ -76,19 +75,21 @@ class Trigger:
     def excluded(self, folded: str) -> str | None:
         return next((word for word, found in self._excluded.items() if found.search(folded)), None)
 
-    def match(self, heard: Heard) -> tuple[bool, str]:
-        """Whether the message starts the scenario, and why."""
-        _, text, folded, intent, _ = heard
+    def match(self, heard: Heard) -> tuple[bool | None, str]:
+        """Whether the message starts the scenario, and why. None if it declines the scenario."""
+        _, text, folded, intent, _, negated = heard
         reason = f"intent {intent}" if intent in self.intents else None
+        if reason and negated:
+            return None, f"the keyword of {reason} is negated"
         for word, pattern in self.keywords.items():
             for found in pattern.finditer(folded) if word in folded else ():
                 if _is_declined(folded, found, self._wording):
-                    return False, f"the keyword {word!r} is negated"
+                    return None, f"the keyword {word!r} is negated"
                 reason = reason or f"keyword {word!r}"
         for regex in self.regexes:
             if match := next(_matches(regex, text), None):
                 if _is_declined(text, match, self._wording):
-                    return False, "the regex is negated"
+                    return None, "the regex is negated"
                 reason = reason or f"regex, on {match[0][:60]!r}"
         if reason and (phrase := self.excluded(folded)):
             return False, f"{reason}, but {phrase!r} is excluded"
