@@ -74,11 +74,14 @@ class Selection:
     def described(self) -> list[Entry]:
         """All that the query describes, with the exchanges that repeat them: what `forget` should erase."""
         entries, wanted = self._index.entries, subject(self._text)
-        shares = [wanted.share_in(subject(entry.text)) for entry in entries]
+        named, subjects = set(filter(names_one_thing, wanted.units())), [subject(e.text) for e in entries]
+        # However alike the rest is, a fact about order 1001 is not one about order 1002.
+        fits = [not named or not named.isdisjoint(each.units()) for each in subjects]
+        shares = [fit * wanted.share_in(each) for fit, each in zip(fits, subjects, strict=True)]
         top = max(shares, default=0)
         found = {at for at, share in enumerate(shares) if share > 0.5 and share >= 0.75 * top}
-        if not found and self._closeness is not None and self._closeness.max() >= SAME_SUBJECT:
-            found = {int(self._closeness.argmax())}
+        if not found and self._closeness is not None:
+            found = set(best(self._closeness, 1, (self._closeness >= SAME_SUBJECT) & fits))
         facts = [self._stated(at) for at in found]
         for at, entry in enumerate(entries):
             if (answer := sides(entry.text)[1]) and any(_repeats(fact, gist(answer)) for fact in facts):

@@ -49,7 +49,7 @@ class VectorMemory:
                 "collection_name takes 3 to 200 ASCII letters, digits, dots, hyphens or underscores, "
                 f"with a letter or digit at each end; got {collection_name!r}."
             )
-        if not timeout > 0:
+        if not (isinstance(timeout, int | float) and timeout > 0):
             raise ConfigurationError(f"timeout must be a positive number of seconds; got {timeout!r}.")
         path = None if persist_directory is None else Path(persist_directory).expanduser().resolve()
         self.persist_directory, self.collection_name = path, collection_name

@@ -1,6 +1,8 @@
 import pytest
 
-from snowland_agent_base.memory import VectorMemory
+from snowland_agent_base import BaseAgent
+from snowland_agent_base.memory import VectorMemory, memory_tools
+from snowland_agent_base.testing import tool_call
 
 from .support import HashedWords
 
@@ -116,3 +118,11 @@ def test_vectors_find_what_words_miss():
     memory = VectorMemory(HashedWords())
     memory.add(["My car is red", *OTHERS])
     assert memory.search("automobile", 1) == ["My car is red"]
+
+
+@pytest.mark.parametrize(("order", "left"), [("A1003", ["A1001", "A1002"]), ("A1001", ["A1002"])])
+def test_forgetting_one_order_erases_no_other(memory, build, order, left):
+    memory.add([f"My order {number} was late" for number in ("A1001", "A1002")])
+    replies = [tool_call("forget", fact=f"order {order} was late"), "Done."]
+    build(BaseAgent, replies, tools=memory_tools(memory)).run("Forget that")
+    assert [entry["text"].split()[2] for entry in memory.list()] == left

@@ -239,3 +239,9 @@ def test_forgetting_a_user_also_erases_their_writes_that_were_set_aside(tmp_path
     memory.forget("ann")
     memory.close()
     assert ["bob" in path.read_text() for path in inbox.iterdir()] == [True]
+
+
+@pytest.mark.parametrize("timeout", [None, "10"])
+def test_a_timeout_that_is_no_number_is_named(timeout):
+    with pytest.raises(ConfigurationError, match="timeout"):
+        VectorMemory(timeout=timeout)
