@@ -141,7 +141,9 @@ def _yaml_examples(intent: object, texts: Any, name: str, line: int) -> list[Exa
     if isinstance(texts, dict) and "examples" in texts:
         texts = texts["examples"]
     if isinstance(texts, str):  # Rasa's block: one example to a line, after a dash.
-        texts = [text.strip().removeprefix("- ") for text in texts.split("\n")]
+        lines = [text.strip() for text in texts.split("\n")]
+        dashed = any(text.startswith("- ") for text in lines)
+        texts = [text.removeprefix("- ") for text in lines if not (dashed and text.startswith("#"))]
     elif isinstance(texts, YamlList):
         texts = [_yaml_text(item, f"{name}, line {at}") for item, at in zip(texts, texts.lines, strict=True)]
     found = _listed(intent, texts, f"{name}, line {line}")
