@@ -231,6 +231,7 @@ class BaseAgent(AgentParts):
             return await self._never_started(session, turn, stream)
         async with session:
             if "served" in turn and endings.is_repeat(session, turn["id"]):
+                session.only_looked = True
                 return {}  # A request that was sent again: the service finds the first one's outcome.
             if history is not None:
                 session.replace_history(history)

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Iterator
-from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -179,8 +178,7 @@ class GraphAgent(BaseAgent):
                 raise
             return False
         async with session:
-            saved_at = session.log.saved_at if session.log else ""
-            if saved_at and datetime.fromisoformat(saved_at).timestamp() > (unless_saved_after or 0):
+            if session.idle_since > (unless_saved_after or 0):
                 return False
             if not session.unread and await recovery.awaits_a_call(session):
                 return False

@@ -116,7 +116,7 @@ class Sqlite(Database):
             try:
                 return work(self.connection)
             except (sqlite3.Error, OSError) as error:
-                raise LedgerError(f"The ledger's database {self.path} cannot be used: {error}.") from error
+                raise LedgerError(f"The database {self.path} cannot be used: {error}.") from error
 
     def run(self, sql: str, values: Sequence[Any] = (), *, durable: bool = True) -> list[Row]:
         def work(connection: sqlite3.Connection) -> list[Row]:
@@ -266,7 +266,7 @@ class Postgres(Database):
                     reason = " ".join(str(error).split())
                     if isinstance(error, self._psycopg.ProgrammingError) and error.sqlstate is None:
                         reason = "its URL is malformed"  # The driver's text would quote the password.
-                    raise LedgerError(f"The ledger's Postgres database cannot be used: {reason}") from None
+                    raise LedgerError(f"The Postgres database cannot be used: {reason}") from None
                 time.sleep(0.1)
 
     def run(self, sql: str, values: Sequence[Any] = (), *, durable: bool = True) -> list[Row]:

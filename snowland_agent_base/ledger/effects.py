@@ -43,9 +43,8 @@ def may_run_elsewhere(effect: Row) -> bool:
 class Effects:
     def __init__(self, run: Statement) -> None:
         self._run = run
-        self._unrecorded: dict[
-            str, tuple[Any, ...]
-        ] = {}  # Outcomes that met an outage, as `_close` takes them.
+        # Outcomes that met an outage, as `_close` takes them.
+        self._unrecorded: dict[str, tuple[Any, ...]] = {}
 
     def _select(self, where: str, *values: Any) -> list[Row]:
         for effect_id, outcome in self._unrecorded.copy().items():
@@ -86,6 +85,11 @@ class Effects:
             UNREPORTED_SECONDS,
         )
 
+    def done_since(self, fingerprint: str, scope: str, since: float) -> list[Row]:
+        """An identical call's successes after a moment, reported or not. No index serves this."""
+        where = "status = 'done' AND fingerprint = ? AND scope = ? AND finished_at > ?"
+        return self._select(where, fingerprint, scope, since)
+
     def claim(self, lease: Lease, effect: dict[str, Any]) -> None:
         """Durably mark a call as started, provided that its thread is still held.
 
@@ -94,9 +98,8 @@ class Effects:
         try:
             claimed = self._claim(lease, effect)
         except LedgerError:
-            if not effect[
-                "again"
-            ]:  # The claim may have been stored all the same, but the call will not start.
+            # The claim may have been stored all the same, but the call will not start.
+            if not effect["again"]:
                 why = "It was not started, because the database could not be reached"
                 only_if = "status = 'started' AND owner = ?"
                 self._unrecorded[effect["id"]] = ("failed", None, why, only_if, lease.token)

@@ -34,16 +34,16 @@ class Leases:
         self._lock = threading.Lock()
         self._renewer: int | None = None  # The process in which the renewing thread runs.
 
-    def acquire(self, thread_id: str) -> Lease | None:
+    def acquire(self, thread_id: str, recovering: bool = False) -> Lease | None:
         """Take a thread that is free. Call `keep` once the lease is sure to be released."""
-        if lease := self._take(thread_id, ""):
+        token = new_token(recovering)
+        if lease := self._take(thread_id, token, ""):
             return lease
         holders = self._run("SELECT token FROM snowland_threads WHERE thread_id = ?", (thread_id,))
         holder = holders[0]["token"] if holders else None
-        return self._take(thread_id, holder) if holder and has_died(holder) else None
+        return self._take(thread_id, token, holder) if holder and has_died(holder) else None
 
-    def _take(self, thread_id: str, dead_holder: str) -> Lease | None:
-        token = new_token()
+    def _take(self, thread_id: str, token: str, dead_holder: str) -> Lease | None:
         # The epoch follows the clock, so it keeps rising even if this row is deleted or lost.
         # Nobody could renew while the server was down, so after its restart holders get time to do so.
         rows = self._run(

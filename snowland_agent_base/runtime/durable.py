@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ..core import waiting
@@ -42,6 +43,7 @@ class DurableSession(Session):
     can_pause = True
     threads: DurableThreads
     unread = False  # Held without being loaded, so that even an unreadable thread can be deleted.
+    idle_since = 0.0  # When the thread was last stored, before this session.
 
     def __init__(self, threads: DurableThreads, thread_id: str | None, user_id: str | None) -> None:
         super().__init__(threads, thread_id, user_id)
@@ -57,6 +59,8 @@ class DurableSession(Session):
         known = self.threads.logs.take(self.thread_id)
         self.log = await self.io(checkpoints.load, self.threads.storage, self.thread_id, self.user_id, known)
         self.thread = self.log.thread
+        if self.log.saved_at:
+            self.idle_since = datetime.fromisoformat(self.log.saved_at).timestamp()
 
     async def _hold(self, abort: Job[None] | None) -> None:
         pause = 0.005
@@ -68,7 +72,7 @@ class DurableSession(Session):
 
     def _acquire(self) -> bool:
         self.threads.storage.open()  # First, since that can take longer than a lease lasts.
-        self._lease = self.ledger._leases.acquire(self.thread_id)
+        self._lease = self.ledger._leases.acquire(self.thread_id, self.unheard)
         if self._lease is not None:
             self.ledger._leases.keep(self._lease)
         return self._lease is not None
@@ -114,9 +118,9 @@ class DurableSession(Session):
     def _release(self, clean: bool) -> None:
         if self._lease is None:
             return
-        log = self.log
+        log, settled = self.log, clean and not self.only_looked
         # After an error, a paused turn may hold a decision or a request that only one of the stores has.
-        unfinished = log is None or any(not clean or t["next"] != "paused" for t in log.stored_turns())
+        unfinished = log is None or any(not settled or t["next"] != "paused" for t in log.stored_turns())
         empty = self._deleted or (log is not None and log.head is None)
         if clean and log is not None and not empty:
             self.threads.logs.put(self.thread_id, log)

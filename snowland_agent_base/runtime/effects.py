@@ -18,6 +18,7 @@ from ..execution import Tool
 from ..execution.executor import Order, may_have_happened, perform
 from ..ledger.database import Row
 from ..ledger.effects import Effects, may_run_elsewhere, public
+from ..ledger.holders import is_recovering
 from .results import capped, forget_reads
 from .settling import announce
 
@@ -86,7 +87,7 @@ async def recorded_outcome(run: Run, call: Call, tool: Tool | None) -> Observati
 
 async def earlier_outcome(run: Run, call: Call, order: Order) -> Observation | None:
     """The outcome that an identical earlier call imposes on this one, if there is any."""
-    for twin in await _settled_twins(run, call):
+    for twin in await _settled_twins(run, call) + await _retried_meanwhile(run, call):
         if twin["status"] == "started":  # Our own, cut off before its outcome was recorded.
             twin["status"] = "unknown"
         if twin["status"] == "unknown":
@@ -101,7 +102,10 @@ async def earlier_outcome(run: Run, call: Call, order: Order) -> Observation | N
 
 
 async def _settled_twins(run: Run, call: Call) -> list[Row]:
-    """Identical calls, less those of other runs that are alive: those are separate requests."""
+    """Identical calls, less those of other runs that are alive: those are separate requests.
+
+    Not so where either run is a recovery, since the other may be its customer's retry.
+    """
     session = run._session
     leases, mine = session.ledger._leases, session.lease().token
     # A worker that was just killed on another host looks alive until its lease lapses.
@@ -111,9 +115,25 @@ async def _settled_twins(run: Run, call: Call) -> list[Row]:
             session.ledger._effects.twins, call["fingerprint"], _scope(run), run.thread_id
         )
         theirs = [t for t in twins if t["alive"] and t["owner"] != mine and t["status"] != "unknown"]
-        if all(twin["owner"] in leases.held for twin in theirs) or time.monotonic() > deadline:
-            return [twin for twin in twins if twin not in theirs]
+        shared = [
+            t for t in theirs if t["scope"] == _scope(run) and (session.unheard or is_recovering(t["owner"]))
+        ]
+        separate = [twin for twin in theirs if twin not in shared]
+        are_alive = all(twin["owner"] in leases.held for twin in separate) or time.monotonic() > deadline
+        if are_alive and all(twin["status"] != "started" for twin in shared):
+            return [twin for twin in twins if twin not in separate]
         await run.sleep(0.05)
+
+
+async def _retried_meanwhile(run: Run, call: Call) -> list[Row]:
+    """What a recovered run's customer got by asking again, on another thread, while this one lay dead."""
+    session = run._session
+    if not session.unheard or "approval" in call:  # An approver has decided on this very call.
+        return []
+    found: list[Row] = await session.io(
+        session.ledger._effects.done_since, call["fingerprint"], _scope(run), session.idle_since
+    )
+    return [effect for effect in found if effect["thread_id"] != run.thread_id]
 
 
 async def _reconciled(run: Run, tool: Tool | None, effect: Row) -> Row:
@@ -221,6 +241,8 @@ def _record_late(run: Run, order: Order, job: Job[Any]) -> None:
             return
         announce([each.agent for each in run._lineage()], effects.get(order.key), "late_result")
     except LedgerError as error:
-        log.error("The late outcome of effect %s could not be recorded: %s", order.key, error)
+        log.error(
+            "The late outcome of effect %s could not be recorded: %s", order.key, error, extra={"_run": run}
+        )
     finally:
         _running.discard((os.getpid(), order.key, id(job)))

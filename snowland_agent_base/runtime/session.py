@@ -77,6 +77,7 @@ class Threads:
 
 class Session:
     can_pause = False
+    only_looked = False  # No open turn was brought up to date, so one whose run died still needs recovery.
     approval_ttl: float | None = None
     # Set while a turn that nobody waits for is being closed: decided calls run, but no model and no answer.
     quiet = False

@@ -5,10 +5,19 @@ import threading
 
 import pytest
 
-from snowland_agent_base import AgentAction, InputError, Middleware, OutcomeUnknownError, Rule, Tool
+from snowland_agent_base import (
+    AgentAction,
+    InputError,
+    LedgerError,
+    Middleware,
+    OutcomeUnknownError,
+    Rule,
+    Tool,
+)
 from snowland_agent_base.testing import tool_call
+from tests.support.conditions import until
 
-from .shop import Crash, clerk, said, until
+from .shop import Crash, clerk, said
 
 PAID = [("A1", 5)]
 
@@ -50,6 +59,19 @@ def test_a_write_settled_as_not_done_may_be_made_again(shop):
 
     result = shop.say(agent, "A1 5")
     assert result["success"] and shop.refunds == PAID and "did not happen" in said(result, "tool")[1]
+
+
+def test_a_late_outcome_that_cannot_be_recorded_is_logged_under_its_run(open_shop, monkeypatch, caplog):
+    def down(*arguments):
+        raise LedgerError("Down.")
+
+    shop, release = open_shop("sqlite"), threading.Event()
+    shop.before.append(release.wait)
+    result = shop.say(shop.agent(gated=False, tools=[shop.tool(timeout=0.02)]), "A1 5")
+    monkeypatch.setattr("snowland_agent_base.ledger.effects.Effects.record", down)
+    release.set()
+    [line] = until(lambda: [record for record in caplog.records if "late outcome" in record.msg])
+    assert line.run_id == result["run_id"]
 
 
 def test_a_write_that_times_out_and_then_completes_is_recorded_late(shop):

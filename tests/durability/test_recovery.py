@@ -1,6 +1,7 @@
 """Runs that died: continued by the caller, by `recover`, or closed by the next message."""
 
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -74,6 +75,34 @@ def test_a_customer_who_retries_after_a_recovery_is_not_refunded_twice(shop):
     agent = shop.agent(gated=False)
     assert [result["success"] for result in agent.recover()] == [True]
     assert "succeeded earlier" in shop.say(agent, "A1 5")["answer"] and shop.refunds == PAID
+
+
+def test_a_recovery_does_not_repeat_what_a_retry_on_another_thread_has_done(shop):
+    agent = shop.agent(gated=False)
+    shop.say(agent, "B1 7", "earlier", user_id="ann")
+    die(shop.say, shop.agent([Crash()], gated=False), "A1 5 B1 7", user_id="ann")
+    assert shop.say(agent, "A1 5", "retry", user_id="ann")["success"]
+    [result] = agent.recover()
+    assert "succeeded earlier" in said(result, "tool")[0]
+    assert shop.refunds == [("B1", 7), ("A1", 5), ("B1", 7)]  # What came before the message does not count.
+
+
+@pytest.mark.parametrize("first", ["recovery", "retry"])
+def test_a_recovery_and_a_retry_on_another_thread_share_one_write(open_shop, first):
+    shop, second_is_near = open_shop("sqlite"), threading.Event()
+    die(shop.say, shop.agent([Crash()], gated=False), "A1 5", user_id="ann")
+    one, two, later = shop.agent(gated=False), shop.agent(gated=False), []
+    runs = {
+        "recovery": lambda it: it.recover()[0],
+        "retry": lambda it: shop.say(it, "A1 5", "u", user_id="ann"),
+    }
+    two.on(lambda event: event["type"] == "action" and second_is_near.set())
+    one.on(lambda event: event["type"] == "observation" and wait(later, 60))
+    with ThreadPoolExecutor(1) as pool:
+        work = runs.pop(first)
+        shop.before.append(lambda: (later.append(pool.submit(*runs.values(), two)), second_is_near.wait(60)))
+        assert work(one)["success"] and "succeeded earlier" in later[0].result()["answer"]
+    assert shop.refunds == PAID
 
 
 def test_workers_that_recover_together_share_the_runs_out(url_shop):
