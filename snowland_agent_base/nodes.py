@@ -78,17 +78,12 @@ async def _step(state: Any, config: Any) -> Command[Any]:
     return Command(update=update, goto=following if following in STEPS else END)
 
 
-def _builder(state: Any) -> Any:
-    builder = StateGraph(state)
-    for name in STEPS:
-        builder.add_node(name, Node(_step), destinations=_FOLLOWERS[name])
-    return builder
-
-
 @cache
 def _graph(state: Any) -> Any:
     """The nodes take their agent from the run, so all agents share one compiled graph."""
-    builder = _builder(state)
+    builder: Any = StateGraph(state)
+    for name in STEPS:
+        builder.add_node(name, Node(_step), destinations=_FOLLOWERS[name])
     builder.add_conditional_edges(START, Node(_entry), list(STEPS))
     return builder.compile(checkpointer=False, name="agent")
 
@@ -163,9 +158,8 @@ async def _awaited(agent: Any, thread_id: str, approval: dict[str, Any]) -> Any:
         except ApprovalError as error:
             if error.status not in ("approved", "rejected", "expired"):
                 raise
-            return await agent.ainvoke(
-                None, thread_id
-            )  # It was closed elsewhere: go on with what came of it.
+            # It was closed elsewhere: go on with what came of it.
+            return await agent.ainvoke(None, thread_id)
 
 
 def public_graph(agent: Any) -> Any:
@@ -192,11 +186,12 @@ def public_graph(agent: Any) -> Any:
             raise GraphInterrupt(_interrupts(state["approvals"]))
         return onward(await _awaited(agent, state["thread_id"], state["approvals"][0]))
 
-    builder = _builder(OuterState)
+    builder: Any = StateGraph(OuterState)
     builder.add_node("converse", Node(converse), destinations=("wait", END))
     builder.add_node("wait", Node(wait), destinations=("wait", END))
-    builder.add_conditional_edges(START, lambda state: "converse", ["converse", "perceive"])
+    builder.add_edge(START, "converse")
     graph = builder.compile(name=agent.name or "agent")
+    graph.nodes["converse"].subgraphs = [_graph(_Position)]  # So that a drawing can show the steps inside it.
     graph.__class__, graph._snowland_agent = _PublicGraph, agent
     return graph
 

@@ -90,6 +90,14 @@ def test_the_compiled_graph_takes_decisions_by_id(shop, call):
     assert shop.refunds == [("A2", 7)]
 
 
+def test_the_compiled_graph_shows_the_steps_where_they_run(shop):
+    graph = shop.agent().build()
+    assert set(graph.get_graph().nodes) == {"__start__", "converse", "wait", "__end__"}
+    steps = {f"converse:{name}" for name in ("perceive", "decide", "approve", "act", "respond")}
+    assert steps <= set(graph.get_graph(xray=True).nodes)
+    assert [next(iter(chunk)) for chunk in graph.stream({"input": "hello"}, CONFIG)] == ["converse"]
+
+
 class Outer(TypedDict, total=False):
     input: str
     answer: str
@@ -104,6 +112,7 @@ def test_inside_another_graph_a_bad_decision_is_asked_again(shop, call):
     call(around(shop.agent(), saver), {"input": "A1 5"})
     outer = around(shop.agent(), saver)
     [again] = call(outer, Command(resume="no"))["__interrupt__"]
+    assert outer.get_state(CONFIG, subgraphs=True).tasks[0].state.next == ("wait",)
     assert "True, False" in again.value["error"] and shop.refunds == []
     assert "refunded 5" in call(outer, Command(resume=True))["answer"] and shop.refunds == [("A1", 5)]
 
