@@ -49,6 +49,13 @@ def command(
     details: Annotated[
         bool, typer.Option(help="Show customers tool arguments, results and thoughts.")
     ] = False,
+    hold_tokens: Annotated[
+        bool | None,
+        typer.Option(
+            help="Keep a reply back until it is the answer, so that no thought before a tool call shows.",
+            show_default="while tools are on offer",
+        ),
+    ] = None,
     debug: Annotated[bool, typer.Option(help="Put the cause of internal errors in responses.")] = False,
     max_runs: Annotated[
         int, typer.Option(min=1, help="Runs at once, beyond which the answer is 429.")
@@ -64,7 +71,7 @@ def command(
     with _listener(host, port) as listener:  # First, since loading a model takes long.
         check = load_object(authenticate, call=False) if authenticate else tokens.authenticate
         agent = load_object(target)
-        options: Any = {"details": details, "debug": debug, "max_runs": max_runs}
+        options: Any = {"details": details, "hold_tokens": hold_tokens, "debug": debug, "max_runs": max_runs}
         app = create_app(agent, check, drain_seconds=drain_seconds, **options)
         config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=drain_seconds)
         try:

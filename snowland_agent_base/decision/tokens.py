@@ -20,9 +20,9 @@ _WHOLE_CHARACTERS = re.compile(
 )
 
 
-def send_tokens(run: Run, text: str) -> None:
+def send_tokens(run: Run, text: str, tentative: bool) -> None:
     run._scratch["sent"] = run._scratch.get("sent", "") + text
-    run.emit("token", text=text)
+    run.emit("token", text=text, **({"tentative": True} if tentative else {}))
 
 
 def retract_tokens(run: Run) -> None:
@@ -104,6 +104,7 @@ class TokenGate:
     def __init__(self, run: Run, native: bool, hold: bool, muted: bool = False) -> None:
         self._run, self._text = run, AnswerText(native)
         self._held: list[str] | None = [] if hold else None
+        self._tentative = hold and native  # In JSON, a thought has a key of its own.
         self._lock = threading.Lock()
         self._shut = muted
         retract_tokens(run)
@@ -115,7 +116,7 @@ class TokenGate:
             if self._shut or not text:
                 return
             if self._held is None:
-                send_tokens(self._run, text)
+                send_tokens(self._run, text, self._tentative)
                 return
             if not self._held:
                 later(HOLD_SECONDS, self.release)
@@ -125,7 +126,7 @@ class TokenGate:
         with self._lock:
             held, self._held = self._held, None
             for text in () if self._shut else held or ():
-                send_tokens(self._run, text)
+                send_tokens(self._run, text, self._tentative)
 
     def shut(self) -> None:
         with self._lock:

@@ -95,13 +95,13 @@ def _drain_on_signals(service: Service) -> None:
 def build_router(service: Service) -> fastapi.APIRouter:
     @asynccontextmanager
     async def lifespan(app: Any) -> AsyncIterator[None]:
-        service.runs.draining_since = None
         _drain_on_signals(service)
         service.recovery.start()
         try:
             yield
         finally:
             await service.drain()
+            service.runs.draining_since = None  # The application may be served again, as tests do.
 
     router = fastapi.APIRouter(lifespan=lifespan)
     for route in service.routes:

@@ -40,6 +40,7 @@ async def chat(request: Request) -> Response:
     thread_id = asked.thread_id or (derived_id(turn_id) if key else new_id())
     if asked.stream:
         _check_room(request)
+    await _check_not_a_strangers(request, thread_id)
     view = service.view(request.principal)
     log = service.runs.start(RunLog(thread_id, turn_id, user_id, view), text, request.request_id)
     if log.view.details > view.details or (key and not log.local):
@@ -69,6 +70,15 @@ def _check_room(request: Request) -> None:
     most = request.service.settings.max_streams
     if len(request.service.streams) >= most:
         raise Refusal(429, "too_many_streams", f"Too many open streams: this worker takes {most}.")
+
+
+async def _check_not_a_strangers(request: Request, thread_id: str) -> None:
+    """The run checks the owner too, but only once it has the thread, and the wait would show it in use."""
+    runs, user_id = request.service.runs, request.principal.user_id
+    if any(log.user_id != user_id for log in runs.answering(thread_id)):
+        found = await runs.thread(thread_id)
+        if found is not None and found.user_id != user_id:
+            raise not_found("thread")
 
 
 def _streamed(request: Request, log: RunLog, follower: Follower) -> Response:

@@ -43,6 +43,7 @@ class RunLog:
         self.stream: Stream | None = None  # While it can be steered and aborted.
         self.awaited: list[str] = []  # The approvals at which it last paused.
         self._decisions: set[str] = set()
+        self._held: list[Json] = []  # Tokens that may yet turn out to be a thought.
         self.refusal: Refusal | None = None
         self.checked_at = 0.0
         self.last = self.size = 0
@@ -65,6 +66,21 @@ class RunLog:
                 self.size -= len(self._frames.popleft()[1])
             self._wake()
         return frame
+
+    def relay(self, event: Json, hold: bool) -> None:
+        """Add a run's event as its reader may see it. Held tokens go out with the answer, or never."""
+        kind, shown = event["type"], self.view.event(event)
+        with self.lock:
+            if shown is None:
+                return
+            if kind == "token" and (hold or self._held):
+                self._held.append(shown)
+            elif kind == "retract" and self._held:
+                self._held = []
+            else:
+                while kind == "answer" and self._held:
+                    self.add(self._held.pop(0))
+                self.add(shown)
 
     def _wake(self) -> None:
         changed, self.changed = self.changed, Job()
@@ -99,7 +115,7 @@ class RunLog:
         with self.lock:
             self.add({"type": "error", "layer": None, "error": refusal.message} | refusal.to_dict(request_id))
             self._end = self.add({"type": "end", "result": None, "seconds": None})
-            self.status, self.refusal, self.local = "failed", refusal, False
+            self.status, self.refusal, self.local, self._held = "failed", refusal, False, []
 
     def result(self) -> Any:
         """The result in the latest `end`."""

@@ -31,7 +31,7 @@ Authenticate = Callable[[Mapping[str, str]], Principal | Awaitable[Principal | N
 
 class Options(TypedDict, total=False):
     details: bool
-    hold_tokens: bool
+    hold_tokens: bool | None
     debug: bool
     console: bool
     max_runs: int
@@ -53,7 +53,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     details: bool = False
-    hold_tokens: bool = False
+    hold_tokens: bool | None = None
     debug: bool = False
     console: bool = True
     max_runs: Count = 1000

@@ -20,6 +20,7 @@ class Recovery:
     def __init__(self, runs: Runs) -> None:
         self._runs = runs
         self._stop: Job[None] = Job()
+        self._watcher: Job[None] = Job()
         self._watching: int | None = None  # The process that does; a forked worker must start again.
         self._under_way: set[str] = set()
         # A run that fails each time would otherwise cost a model call at every sweep.
@@ -27,14 +28,12 @@ class Recovery:
 
     def start(self) -> None:
         agent, every = self._runs.agent, self._runs.settings.recover_seconds
-        if (
-            self._watching != os.getpid()
-            and every
-            and isinstance(agent, GraphAgent)
-            and not self._runs.draining
-        ):
-            self._watching, self._stop, self._under_way = os.getpid(), Job(), set()
-            waiting.fork(self._watch(agent, every, self._stop))
+        with self._runs.lock:
+            # A watcher ends with its event loop, and a test client has one for each request.
+            watched = self._watching == os.getpid() and not self._watcher.done
+            if not watched and every and isinstance(agent, GraphAgent) and not self._runs.draining:
+                self._watching, self._stop, self._under_way = os.getpid(), Job(), set()
+                self._watcher = waiting.fork(self._watch(agent, every, self._stop))
 
     def stop(self) -> None:
         self._watching = None

@@ -14,6 +14,7 @@ from ..core.run import Event
 from ..core.run import log as logger
 from ..core.state import Thread, new_turn
 from ..core.workers import Job
+from ..graph import GraphAgent
 from ..runtime.session import Session
 from ..runtime.stream import Stream
 from . import stored
@@ -109,7 +110,18 @@ class Runs:
                 log.end(result, time.perf_counter() - started)
             else:  # The thread had this request already, so its outcome is in storage.
                 log.adopt()
+                await self._continue_for(log, request_id)
         self.logs.keep(log)
+
+    async def _continue_for(self, log: RunLog, request_id: str) -> None:
+        """If the first run died, go on with it now: sweeps may be off, or an hour away."""
+        if isinstance(self.agent, GraphAgent):
+            try:
+                await self.agent._recover(log.thread_id)
+            except Exception as error:
+                refusal = refusal_for(error, request_id, self.settings.debug)
+                if not log.is_over:
+                    log.fail(refusal, request_id)
 
     def _leave(self, log: RunLog) -> None:
         with self.lock:
@@ -156,13 +168,10 @@ class Runs:
                 log.local = True
                 if log.status == "waiting":  # Perhaps it is only looked at again; a decision will say so.
                     return
-            log.status = "running"
-            if self.settings.hold_tokens and kind in ("token", "retract"):
-                return
-            if self.settings.hold_tokens and kind == "answer":
-                log.add({"type": "token", "text": event["text"]})
-            if shown := log.view.event(event):
-                log.add(shown)
+                if log.status == "failed":  # Its answer will be written anew.
+                    log.add({"type": "retract"})
+            log.status, hold = "running", self.settings.hold_tokens
+            log.relay(event, "tentative" in event and not log.view.details if hold is None else hold)
 
     def _end_elsewhere(self, log: RunLog, event: Event) -> None:
         """The end of a run that a decision, a recovery or a later message took on."""

@@ -189,6 +189,7 @@ class PanelSummary(Answer):
 class Panel(PanelSummary):
     columns: list[str]
     rows: list[list[Any]]
+    total_rows: int
 
 
 class Effect(Answer):

@@ -59,6 +59,9 @@ async def _read(limit: int) -> bytes:
 
 
 def _chunks(follower: Follower) -> Iterator[bytes]:
-    yield HEARTBEAT  # A WSGI server holds the headers back until there is a body.
-    while (chunk := waiting.finish(follower.next())) is not None:
-        yield chunk
+    try:
+        yield HEARTBEAT  # A WSGI server holds the headers back until there is a body.
+        while (chunk := waiting.finish(follower.next())) is not None:
+            yield chunk
+    finally:
+        follower.close()  # Werkzeug's server does not close a response whose client reset the connection.

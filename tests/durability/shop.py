@@ -1,7 +1,6 @@
 """A refund tool that counts what it does, and a model that asks for whatever the customer names."""
 
 import re
-import time
 
 from snowland_agent_base import Tool, ToolContext, ToolExecutor
 from snowland_agent_base.testing import FakeChatModel, tool_call
@@ -16,14 +15,6 @@ def clerk(messages):
     last = messages[-1]
     orders = re.findall(r"([A-Z]\d+) (\d+)", last.text) if last.type == "human" else ()
     return [tool_call("refund", order=o, amount=int(a)) for o, a in orders] or f"Noted: {last.text}"
-
-
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "The condition never came true."
-        time.sleep(0.005)
-    return value
 
 
 def said(result, role):

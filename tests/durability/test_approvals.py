@@ -8,8 +8,9 @@ import pytest
 
 from snowland_agent_base import ApprovalError, ConfigurationError, IdentifierGuard, Middleware, Tool
 from snowland_agent_base.testing import tool_call
+from tests.support.conditions import until
 
-from .shop import said, until
+from .shop import said
 
 
 def test_an_approval_is_a_record_and_its_call_runs_as_the_customer(shop):

@@ -16,8 +16,9 @@ from pathlib import Path
 import pytest
 
 from snowland_agent_base import Ledger, ThreadBusyError
+from tests.support.conditions import until
 
-from .shop import clerk, said, until
+from .shop import clerk, said
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, SIGSTOP and /proc")

@@ -10,8 +10,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from snowland_agent_base import ConfigurationError, FormatVersionError, InputError, LedgerError
 from snowland_agent_base.ledger.database import Sqlite
+from tests.support.conditions import until
 
-from .shop import Crash, said, until
+from .shop import Crash, said
 
 
 def sql(url, statement):

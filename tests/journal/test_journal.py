@@ -1,7 +1,6 @@
 import asyncio
 import sqlite3
 import threading
-import time
 
 import pytest
 
@@ -18,6 +17,7 @@ from snowland_agent_base import (
 )
 from snowland_agent_base.core.text import estimate_tokens
 from snowland_agent_base.testing import tool_call
+from tests.support.conditions import until
 
 REFUND = tool_call("refund", amount=90)
 EDIT = {"approved": True, "tool_input": {"amount": 40}, "reason": "Only one item"}
@@ -38,13 +38,6 @@ def data(journal, kind):
 
 def system_prompt(agent):
     return agent.llm.requests[-1][0].content
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 WHOLE = ["user message", "agent call", "agent request", "approver decision", "system outcome", "agent answer"]

@@ -9,7 +9,8 @@ from pydantic import BaseModel, SecretStr
 
 from snowland_agent_base import ConfigurationError, GraphAgent, ToolExecutor, http_tool
 from snowland_agent_base.testing import tool_call
-from tests.outside.support import DROP, Service, dead_url, first, reply, schema, until
+from tests.outside.support import DROP, Service, dead_url, first, reply, schema
+from tests.support.conditions import until
 
 REFUND = tool_call("refund", order="A1", amount=5)
 KEY = "sk-live/0123456789+abcdef"

@@ -14,7 +14,8 @@ import uvicorn
 from snowland_agent_base import BaseAgent, ConfigurationError, GraphAgent, mcp_tools, skill
 from snowland_agent_base.testing import FakeChatModel, tool_call
 from tests.outside import mcp_server
-from tests.outside.support import dead_url, first, until
+from tests.outside.support import dead_url, first
+from tests.support.conditions import until
 
 COMMAND = [sys.executable, mcp_server.__file__]
 TOKEN = "tok-0123456789"

@@ -4,8 +4,9 @@ import threading
 
 import pytest
 
-from snowland_agent_base import GraphAgent, Middleware
-from tests.server.support import Client, authenticate, on_flask, shopkeeper
+from snowland_agent_base import GraphAgent, LedgerError, Middleware
+from snowland_agent_base.ledger.approvals import Approvals
+from tests.server.support import Client, Events, authenticate, on_flask, shopkeeper
 
 
 def test_a_run_that_is_being_recovered_no_longer_waits_for_its_given_approval(build, tmp_path):
@@ -36,3 +37,33 @@ def test_a_run_that_is_being_recovered_no_longer_waits_for_its_given_approval(bu
             assert client.get(f"/v1/runs/{run_id}").json()["status"] == "running"
         finally:
             go_on.set()
+
+
+@pytest.mark.parametrize("step", ["request", "decide"])
+def test_a_resent_message_leaves_its_dead_run_to_be_recovered(build, tmp_path, monkeypatch, step):
+    """The run stops with its turn stored as paused, and the ledger one step behind or ahead of that."""
+    real = getattr(Approvals, step)
+
+    def stop(*arguments):
+        if step == "decide":
+            real(*arguments)
+        raise LedgerError("This worker stops here.")
+
+    tools = {"refund": lambda order, amount: "Refunded."}
+    storage = f"sqlite:///{tmp_path}/agent.db"
+    agent = build(GraphAgent, shopkeeper, tools=tools, approval_tools=["refund"], checkpointer=storage)
+    body, key = {"message": "A refund, please", "thread_id": "t"}, {"Idempotency-Key": "1"}
+    with on_flask(agent, authenticate, recover_seconds=None) as url, Client(url) as client:
+        with monkeypatch.context() as patch:
+            patch.setattr(Approvals, step, stop)
+            first = client.post("/v1/chat", body, headers=key)
+            if step == "decide":
+                client.decide(first.json()["approvals"][0])
+    with (
+        on_flask(agent, authenticate, recover_seconds=None, heartbeat_seconds=0.05) as url,
+        Client(url) as client,
+    ):
+        resent = Events(client.post("/v1/chat", body | {"stream": True}, headers=key, stream=True))
+        result = resent.until("end")["result"]  # With no sweep, the resent request itself must recover it.
+        assert result["answer"] == (None if step == "request" else "Finished refund.")
+        assert len(agent.pending_approvals()) == (step == "request") and agent.recover() == []

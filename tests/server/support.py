@@ -3,7 +3,6 @@
 import json
 import socket
 import threading
-import time
 from contextlib import contextmanager
 
 import httpx
@@ -29,14 +28,6 @@ def shopkeeper(messages):
     if "look" in last.content:
         return {**tool_call("look_up", order="SECRET-A1"), "thought": "SECRET thought"}
     return f"You said: {last.content}"
-
-
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "The condition never came true."
-        time.sleep(0.01)
-    return value
 
 
 @contextmanager

@@ -5,11 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from snowland_agent_base import BaseAgent, ConfigurationError, Middleware, build_llm
+from snowland_agent_base import BaseAgent, ConfigurationError, Middleware, Panels, Tool, build_llm
 from snowland_agent_base.server import Principal, create_app
+from snowland_agent_base.testing import tool_call
+from tests.support.conditions import until
 from tests.support.model_server import ModelServer
 
-from .support import Client, authenticate, kinds, on_flask, on_uvicorn, until
+from .support import Client, authenticate, kinds, on_flask, on_uvicorn
 
 
 def test_a_conversation_goes_on_in_its_thread(serve, shop_agent, agent_class):
@@ -54,6 +56,17 @@ def test_what_is_someone_elses_does_not_exist(serve, shop_agent, agent_class):
     missing = client.get("/v1/threads/none", user="bob").json()["error"]
     assert missing["message"] == answers[0].json()["error"]["message"]
     assert len(client.get("/v1/threads/mine").json()["messages"]) == 2
+
+
+def test_a_stranger_does_not_queue_for_a_busy_thread(serve, shop_agent, shop, agent_class):
+    client = serve(shop_agent(agent_class), heartbeat_seconds=0.02)
+    shop.open.clear()
+    owners = client.stream_chat("look", "mine")
+    owners.until("action")
+    body = {"message": "x", "thread_id": "mine", "stream": True}
+    assert client.post("/v1/chat", body, user="bob").status_code == 404
+    shop.open.set()
+    assert owners.rest()[-1]["result"]["success"]
 
 
 def test_every_route_is_closed(serve, shop_agent):
@@ -241,6 +254,20 @@ def test_panels_are_each_users_own(serve, shop_agent):
     assert "SECRET" not in client.get("/v1/panels").text
     assert client.get("/v1/panels/p").json()["rows"] == [[1]]
     assert client.get("/v1/panels/p", user="bob").status_code == 404
+
+
+def test_a_panel_that_fails_shows_its_cause_only_to_an_admin(serve, build, tmp_path):
+    rows = [[{"n": 1}, {"n": 2}]] * 2
+    sales = Tool("sales", lambda: rows.pop() if rows else {}["SECRET"], effect="read")
+    agent = build(BaseAgent, [tool_call("create_panel", title="Sales", tool="sales"), "Made."], tools=[sales])
+    Panels(tmp_path / "panels.db").attach(agent)
+    client = serve(agent, check=lambda headers: Principal("ann", headers.get("x-roles", "").split()))
+    client.chat("A panel, please")
+    path = f"/v1/panels/{client.get('/v1/panels').json()[0]['id']}"
+    assert client.get(path).json()["total_rows"] == 2
+    failed = client.get(path)
+    assert (failed.status_code, failed.json()["error"]["code"]) == (424, "panel_failed")
+    assert "SECRET" not in failed.text and "SECRET" in client.get(path, headers={"X-Roles": "admin"}).text
 
 
 def test_the_routes_work_under_a_prefix_of_your_own_application(shop_agent):

@@ -1,5 +1,6 @@
 """Event streams: replay, pauses, control, and runs that go on elsewhere."""
 
+import asyncio
 import json
 import socket
 import time
@@ -10,14 +11,15 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
 
-from snowland_agent_base import BaseAgent, GraphAgent, Middleware, current_run
+from snowland_agent_base import BaseAgent, GraphAgent, Middleware, Tool, current_run
 from snowland_agent_base.server import create_app
 from snowland_agent_base.server import events as logs
 from snowland_agent_base.server.ids import address_of, public_run_id
 from snowland_agent_base.server.protocol import Refusal
 from snowland_agent_base.testing import FakeChatModel
+from tests.support.conditions import until
 
-from .support import authenticate, kinds, spelled, until
+from .support import authenticate, kinds, shopkeeper, spelled
 
 
 def numbers(events):
@@ -131,6 +133,54 @@ def test_a_worker_that_starts_continues_runs_that_died(serve, shop_agent, shop, 
     assert result["answer"] == "You said: hello"
 
 
+def test_a_request_sent_again_continues_its_run_without_a_sweep(serve, shop_agent):
+    client = serve(shop_agent().use(Failing(2)), recover_seconds=None)
+    answers = [client.post("/v1/chat", {"message": "hi"}, headers={"Idempotency-Key": "k"}) for _ in range(3)]
+    assert [answer.status_code for answer in answers] == [500, 500, 200]
+    assert [message["content"] for message in answers[2].json()["messages"]] == ["hi", "You said: hi"]
+
+
+def test_a_customer_who_sends_again_after_a_recovery_is_paid_once(serve, build, shop):
+    agent = build(GraphAgent, FakeChatModel(shopkeeper), tools=[Tool("refund", shop.refund, effect="write")])
+    client = serve(agent.use(Failing(1)), recover_seconds=0.01)
+    assert client.post("/v1/chat", {"message": "refund", "thread_id": "t"}).status_code == 500
+    until(lambda: client.get("/v1/threads/t").json()["status"] == "idle")
+    assert client.chat("refund")["steps"][0]["observation"]["status"] == "repeated" and shop.refunds == [39]
+
+
+def test_a_continued_run_takes_back_the_tokens_of_its_first_try(serve, build):
+    class FailsOnce(Middleware):
+        failures = 1
+
+        async def model(self, run, request, proceed):
+            reply = await proceed(request)
+            self.failures -= 1
+            if self.failures == 0:
+                raise RuntimeError("Down.")
+            return reply
+
+    client = serve(build(GraphAgent, ["First.", "Second."]).use(FailsOnce()), recover_seconds=0.01)
+    run_id = client.stream_chat("hi").rest()[0]["run_id"]
+    until(lambda: client.get(f"/v1/runs/{run_id}").json()["status"] == "done")
+    assert spelled(client.follow(run_id).rest()) == "Second."
+
+
+def test_a_test_client_needs_no_lifespan(shop_agent):
+    from fastapi.testclient import TestClient
+
+    async def slowly(headers):  # Each request has a loop of its own, which must last for a sweep.
+        await asyncio.sleep(0.1)
+        return authenticate(headers)
+
+    app = create_app(shop_agent().use(Failing(1)), slowly, recover_seconds=0.01)
+    client = TestClient(app, headers={"Authorization": "Bearer ann"})
+    with client:
+        assert client.get("/health").status_code == 200
+    assert client.get("/health").status_code == 200
+    client.post("/v1/chat", json={"message": "hi", "thread_id": "t"})
+    until(lambda: client.get("/v1/threads/t").json()["status"] == "idle")
+
+
 def test_a_run_that_keeps_failing_is_not_tried_at_every_sweep(serve, shop_agent):
     failing = Failing(1000)
     client = serve(shop_agent().use(failing), recover_seconds=0.01)
@@ -172,7 +222,8 @@ def test_steering_that_comes_too_late_is_answered_in_the_same_stream(serve, shop
     assert (kinds(stream.seen).count("end"), spelled(stream.seen)) == (1, "You said: two")
 
 
-def test_held_tokens_never_show_what_precedes_a_call(serve, build, shop):
+@pytest.mark.parametrize("options", [{}, {"hold_tokens": True}], ids=["default", "held"])
+def test_held_tokens_never_show_what_precedes_a_call(serve, build, shop, options):
     class Musing(FakeChatModel):
         def _stream(self, messages, *args, **kwargs):
             if messages[-1].type != "tool":
@@ -186,8 +237,25 @@ def test_held_tokens_never_show_what_precedes_a_call(serve, build, shop):
                 await current_run().sleep(0.25 * ("SECRET" in chunk.text))
 
     model = Musing([{"tool": "look_up", "tool_input": {"order": "1"}}, "Here it is."])
-    events = serve(build(BaseAgent, model, tools=[shop.look_up]), hold_tokens=True).stream_chat("x").rest()
+    events = serve(build(BaseAgent, model, tools=[shop.look_up]), **options).stream_chat("x").rest()
     assert spelled(events) == "Here it is." and "SECRET" not in json.dumps(events)
+    assert kinds(events).count("token") > 1 and "retract" not in kinds(events)
+
+
+@pytest.mark.parametrize("tools, options", [(0, {}), (1, {"hold_tokens": False}), (1, {"details": True})])
+def test_tokens_that_need_no_holding_come_as_they_are_written(serve, build, shop, tools, options):
+    class Unfinished(Middleware):
+        async def model(self, run, request, proceed):
+            reply = await proceed(request)
+            await run.call(shop.open.wait, 120)
+            return reply
+
+    agent = build(BaseAgent, ["Here it is."], tools=[shop.look_up] * tools).use(Unfinished())
+    shop.open.clear()
+    stream = serve(agent, **options).stream_chat("x")
+    assert stream.until("token")["text"].startswith("Here")
+    shop.open.set()
+    assert spelled(stream.rest()) == "Here it is."
 
 
 def test_text_cannot_forge_an_event(serve, build):

@@ -12,7 +12,9 @@ from pathlib import Path
 import httpx
 import pytest
 
-from .support import Client, spelled, until
+from tests.support.conditions import until
+
+from .support import Client, spelled
 
 SERVE = [sys.executable, "-m", "snowland_agent_base", "serve", "tests.server.worker:agent"]
 ROOT = Path(__file__).parents[2]
