@@ -54,11 +54,11 @@ def test_a_resent_message_leaves_its_dead_run_to_be_recovered(build, tmp_path, m
     agent = build(GraphAgent, shopkeeper, tools=tools, approval_tools=["refund"], checkpointer=storage)
     body, key = {"message": "A refund, please", "thread_id": "t"}, {"Idempotency-Key": "1"}
     with on_flask(agent, authenticate, recover_seconds=None) as url, Client(url) as client:
-        with monkeypatch.context() as patch:
-            patch.setattr(Approvals, step, stop)
-            first = client.post("/v1/chat", body, headers=key)
-            if step == "decide":
-                client.decide(first.json()["approvals"][0])
+        monkeypatch.setattr(Approvals, step, stop)
+        first = client.post("/v1/chat", body, headers=key)
+        if step == "decide":
+            client.decide(first.json()["approvals"][0])
+        monkeypatch.setattr(Approvals, step, real)
     with (
         on_flask(agent, authenticate, recover_seconds=None, heartbeat_seconds=0.05) as url,
         Client(url) as client,
