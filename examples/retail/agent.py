@@ -43,7 +43,7 @@ class RetailAgent(GraphAgent):
 
     def __init__(self, llm: Any, shop: Shop, **options: Any) -> None:
         self.shop, lookups, changes = shop, Lookups(shop), Changes(shop.writing)
-        reads = [
+        reads: list[Callable[..., Any]] = [
             lookups.find_user_id_by_email,
             lookups.find_user_id_by_name_zip,
             lookups.get_user_details,
@@ -65,13 +65,14 @@ class RetailAgent(GraphAgent):
             "default-address": [changes.modify_user_address],
         }
         defaults = {"name": "retail", "system_prompt": PERSONA, "max_steps": 30, "use_perception": False}
-        super().__init__(llm, skills=HERE / "skills", **defaults | options)
+        settings: dict[str, Any] = defaults | options
+        super().__init__(llm, skills=HERE / "skills", **settings)
         for read in reads:
             self.register_tool(tool(read, effect="read"))
         self.register_tool(tool(calculator, name="calculate"))
         self.register_tool(self._gated(changes.transfer_to_human_agents))
-        for name, writes in by_skill.items():
-            self.skills.get(name).tools.update({write.__name__: self._gated(write) for write in writes})
+        for skill in self.skills:
+            skill.tools |= {write.__name__: self._gated(write) for write in by_skill.get(skill.name, ())}
         self.use(Rehearsal(shop))
 
     def _gated(self, write: Callable[..., Any]) -> Tool:

@@ -77,7 +77,9 @@ def read_shop(folder: Path) -> Tables:
 def _read(path: Path, shape: type[_Shape]) -> dict[str, Any]:
     try:
         records = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
         raise InputError(f"Cannot read {path} as Unicode JSON: {error}") from None
     if not isinstance(records, dict):
         raise InputError(f"{path} must hold an object of records by id.")
