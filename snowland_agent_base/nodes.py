@@ -4,6 +4,7 @@ from collections.abc import Callable, Coroutine
 from functools import cache
 from typing import Any, TypedDict
 
+from langchain_core.messages import AIMessageChunk
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.errors import GraphInterrupt
 from langgraph.graph import END, START, StateGraph
@@ -12,7 +13,8 @@ from langgraph.types import Command, Interrupt, StateSnapshot, interrupt
 
 from .core import waiting
 from .core.errors import ApprovalError, InputError
-from .core.run import Run, active_run
+from .core.plain import new_id
+from .core.run import Event, Run, active_run
 from .runtime.checkpoints import Log
 from .runtime.stream import snapshot
 from .steps import STEPS, advance
@@ -110,8 +112,19 @@ def _walk_watched(run: Run, config: dict[str, Any]) -> None:
         if kind in modes:
             chunks.add(chunk if isinstance(mode, str) else (kind, chunk))
 
-    run._listeners = (*run._listeners, lambda event: add("custom", event))
-    for kind, chunk in _graph(State).stream(snapshot(run), config, stream_mode=modes):
+    def listen(event: Event) -> None:
+        nonlocal message_id
+        add("custom", event)
+        if event["type"] == "retract":
+            message_id = new_id()
+        elif event["type"] == "token":
+            where = {"langgraph_node": run._turn["next"], "thread_id": run.thread_id}
+            add("messages", (AIMessageChunk(event["text"], id=message_id), where))
+
+    message_id, run._listeners = new_id(), (*run._listeners, listen)
+    # LangGraph's own `messages` are the model's raw chunks, JSON and reasoning included.
+    theirs = [each for each in modes if each != "messages"] or ["custom"]
+    for kind, chunk in _graph(State).stream(snapshot(run), config, stream_mode=theirs):
         add(kind, chunk)
     if waits := _interrupts(run._scratch.get("approvals", ())):
         add("updates", {"__interrupt__": waits})

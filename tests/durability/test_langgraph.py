@@ -8,7 +8,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 
-from snowland_agent_base import ApprovalError, InputError, LedgerError
+from snowland_agent_base import ApprovalError, GraphAgent, InputError, LedgerError
+from snowland_agent_base.testing import FakeChatModel
 
 from .shop import Crash, said
 
@@ -50,6 +51,11 @@ def test_the_other_stream_modes(shop):
     assert {kind for kind, _ in agent.stream("hi", "t", ["updates", "custom"])} == {"updates", "custom"}
     with pytest.raises(InputError, match="stream_mode"):
         agent.stream("A2 5", "t", "update")
+
+
+def test_message_chunks_are_the_answer_and_never_the_json_around_it(build):
+    agent = build(GraphAgent, FakeChatModel([{"final_answer": "It has shipped."}], native_tools=False))
+    assert "".join(chunk.text for chunk, _ in agent.stream("Well?", "t", "messages")) == "It has shipped."
 
 
 def test_a_dead_run_can_be_continued_as_a_stream(shop):
