@@ -142,7 +142,7 @@ def test_what_would_take_a_guess_goes_to_the_model(agent_with, shop, text):
     ["refund 5 for A10012", "refund 5 for XA1001", "refund 5 for A1001-B"]
     + [
         f"refund A1001 {amount}"
-        for amount in ("1,250", "-5", "50%", "3万", ".5", "3 万", "5毛", "5 hundred", "50 cents")
+        for amount in ("1,250", "-5", "50%", "3万", ".5", "3 万", "5毛", "5块5", "5 hundred", "50 cents")
     ],
 )
 def test_a_part_of_a_word_or_number_is_no_value(agent_with, shop, text):

@@ -18,7 +18,7 @@ _KEYS = ("entity", "pattern", "context", "variable", "default", "ask", "descript
 # A place inside one word or number: "A1001" is not in "A10012", nor "12" in "12.50" or "A-12".
 _INSIDE = re.compile(
     r"(?<=[A-Za-z\d])[A-Za-z\d]|(?<=\d)(?:\.\d|,\d{3}(?!\d)|-[A-Za-z\d]|[%万千百亿])"
-    r"|(?<=[\d\s]\.)\d|(?<=\d,)\d{3}(?!\d)|(?<=-)\d"
+    r"|(?<=[\d\s]\.)\d|(?<=\d,)\d{3}(?!\d)|(?<=-)\d|(?<=\d)[块元]\d|(?<=\d[块元])\d"
 )
 # After these, a bare number is not the amount that was meant: "5 hundred", "50 cents", "3 万".
 _SCALE = re.compile(
