@@ -107,6 +107,7 @@ async def walk(run: Run) -> None:
 def _walk_watched(run: Run, config: dict[str, Any]) -> None:
     chunks, mode = run._stream._chunks, run._stream._chunk_mode
     modes = [mode] if isinstance(mode, str) else list(mode)
+    message_id = new_id()
 
     def add(kind: str, chunk: Any) -> None:
         if kind in modes:
@@ -119,9 +120,9 @@ def _walk_watched(run: Run, config: dict[str, Any]) -> None:
             message_id = new_id()
         elif event["type"] == "token":
             where = {"langgraph_node": run._turn["next"], "thread_id": run.thread_id}
-            add("messages", (AIMessageChunk(event["text"], id=message_id), where))
+            add("messages", (AIMessageChunk(content=event["text"], id=message_id), where))
 
-    message_id, run._listeners = new_id(), (*run._listeners, listen)
+    run._listeners = (*run._listeners, listen)
     # LangGraph's own `messages` are the model's raw chunks, JSON and reasoning included.
     theirs = [each for each in modes if each != "messages"] or ["custom"]
     for kind, chunk in _graph(State).stream(snapshot(run), config, stream_mode=theirs):

@@ -78,7 +78,7 @@ def test_a_skill_in_code_brings_its_tools(make_agent):
     agent.add_skill(
         skill(
             name="order-support",
-            description="Look up orders and make refunds. Use when the user mentions orders, shipping or refunds.",
+            description="Look up orders and make refunds. Use for orders, shipping or refunds.",
             instructions="Ask for the order number first.",
             tools={"get_order_status": lambda order: "shipped", "refund": lambda order: "done"},
         )
@@ -132,7 +132,7 @@ def test_graph_agent_usage(tmp_path):
 def test_a_subclass_builds_its_persona_for_each_request():
     class MyAgent(BaseAgent):
         def _build_system_prompt(self, user_input, perception_result):
-            return f"It is {datetime.now():%Y}. Language: {perception_result['language']}. Question: {user_input}"
+            return f"{datetime.now():%Y}. Language: {perception_result['language']}. Question: {user_input}"
 
     agent = MyAgent(FakeChatModel(lambda messages: messages[0].content))
     assert agent.run("几点了")["answer"].endswith("Language: zh. Question: 几点了")

@@ -34,7 +34,7 @@ def _chromadb() -> tuple[Any, Any]:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import chromadb
 
-    return chromadb, chromadb.Settings(anonymized_telemetry=False)
+    return chromadb, chromadb.config.Settings(anonymized_telemetry=False)
 
 
 def embedded_client(folder: Path | None) -> Any:
@@ -88,8 +88,9 @@ class Rows:
 
     def find(self) -> None:
         collection = self._named(self._name)
-        if collection is None and (collection := self._named(self._staging)) is not None:
-            collection.modify(name=self._name)  # A reindex stopped between its last two steps.
+        if collection is None and (staged := self._named(self._staging)) is not None:
+            staged.modify(name=self._name)  # A reindex stopped between its last two steps.
+            collection = staged
         self._adopt(collection)
 
     def _named(self, name: str) -> Any:

@@ -100,7 +100,8 @@ class Recall:
         search = _bound(memory.search, query, MAX_NOTES, user_id=run.user_id)
         found = await waiting.call_either(search, abort=run._abort)
         texts = dict.fromkeys(storable(str(getattr(item, "page_content", item))) for item in found or ())
-        return [(text, None) for text in texts if text.strip() and not known(text)][:MAX_NOTES]
+        fresh = [text for text in texts if text.strip() and not known(text)]
+        return [(text, None) for text in fresh[:MAX_NOTES]]
 
 
 def _bound(method: Callable[..., Any], *args: Any, user_id: str | None) -> Callable[[], Any]:

@@ -43,7 +43,7 @@ def store_for(path: Path | None, url: str | None, name: str, timeout: float) -> 
         return Store(None, None, f"{name}-{new_id()}", timeout)
     with _stores_lock:
         key = (os.getpid(), path, url, name, timeout if url else None)
-        return _stores.setdefault(key, Store(path and Folder(path, name), url, name, timeout))
+        return _stores.setdefault(key, Store(Folder(path, name) if path else None, url, name, timeout))
 
 
 class Store:

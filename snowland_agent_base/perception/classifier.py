@@ -43,7 +43,7 @@ class Model:
             return scores
         # Wording needs more examples than meaning does before it can be trusted.
         share = 0.3 if len(self.by_meaning.examples) > 30 * len(self.words_seen) else 0.2
-        return share * scores + (1 - share) * self.by_meaning.scores(embedded)
+        return np.asarray(share * scores + (1 - share) * self.by_meaning.scores(embedded))
 
     def confidence(self, scores: Array, intent: int, words: set[str]) -> float:
         """Roughly the chance that `intent` is right: it scores high, no rival does, and it knows the words.

@@ -57,7 +57,7 @@ class PerceptionLayer:
             raise ConfigurationError("model must be the name or the folder of a spaCy model.")
         if precision is not None and not (isinstance(precision, int | float) and 0 < precision <= 1):
             raise ConfigurationError(f"precision must be above 0 and at most 1, or None; got {precision!r}.")
-        self.model = os.fspath(model) if model else model
+        self.model = os.fspath(model) if isinstance(model, os.PathLike) else model
         self._precision = precision
         self._keywords = Keywords(intent_keywords or {})
         self._patterns = Patterns(patterns or {})

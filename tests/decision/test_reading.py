@@ -1,6 +1,7 @@
 """Properties of the readers of a model's reply, and the shortcut around LangChain's `invoke`."""
 
 import json
+from contextlib import suppress
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -41,10 +42,8 @@ def test_no_prefix_of_a_call_is_ever_taken_for_a_call(amount, data):
         whole = f'{opening}: "pay", "{key}": {{"amount": {amount}}}}}'
         assert read_reply(AIMessage(whole), {"pay": "pay"}, native)[0].tool_input == {"amount": amount}
         prefix = whole[: data.draw(st.integers(1, len(whole) - 1))]
-        try:
+        with suppress(UnreadableReplyError):
             assert read_reply(AIMessage(prefix), {"pay": "pay"}, native)[0].tool is None
-        except UnreadableReplyError:
-            pass
         assert streamed(prefix, 3, native) == ""
 
 
