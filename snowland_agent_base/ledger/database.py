@@ -120,7 +120,7 @@ class Sqlite(Database):
 
     def run(self, sql: str, values: Sequence[Any] = (), *, durable: bool = True) -> list[Row]:
         def work(connection: sqlite3.Connection) -> list[Row]:
-            if durable != self._durable and not sql.startswith("SELECT"):
+            if self.shared and durable != self._durable and not sql.startswith("SELECT"):
                 connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 self._durable = durable
             return [dict(row) for row in connection.execute(_sqlite_sql(sql), values)]

@@ -61,11 +61,14 @@ class Ledger:
         self._install()
         return self._database.run(sql, values, durable=durable)
 
-    def _forget(self, thread_id: str, *, keep_unreported: bool = False) -> None:
+    def _forget(self, thread_id: str) -> None:
         """Delete a thread's records. Unknown outcomes stay: they are still owed an answer."""
-        closed = "open = 0" if keep_unreported else "status NOT IN ('started', 'unknown')"
-        self._run(f"DELETE FROM snowland_effects WHERE thread_id = ? AND {closed}", (thread_id,))
+        known = "status NOT IN ('started', 'unknown')"
+        self._run(f"DELETE FROM snowland_effects WHERE thread_id = ? AND {known}", (thread_id,))
         self._run("DELETE FROM snowland_approvals WHERE thread_id = ?", (thread_id,))
+
+    def _forget_closed_effects(self, thread_id: str) -> None:
+        self._run("DELETE FROM snowland_effects WHERE thread_id = ? AND open = 0", (thread_id,))
 
     def _idle_threads(self, seconds: float) -> list[str]:
         """Threads unused for `seconds` with no approval pending, and no outcome unknown or unreported."""

@@ -161,7 +161,7 @@ class Session:
         thread = self.thread
         if self._lease is not None:
             self.ledger._leases.release(self._lease, forget=True)
-            self.ledger._forget(self.thread_id, keep_unreported=True)
+            self.ledger._forget_closed_effects(self.thread_id)
         if len(thread.messages) > MAX_THREAD_MESSAGES:
             thread.messages = thread.messages[-MAX_THREAD_MESSAGES * 3 // 4 :]
         if thread.messages or thread.turns:
