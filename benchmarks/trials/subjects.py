@@ -173,7 +173,9 @@ def _saver(url):
     if url is None:
         return InMemorySaver()
     if url.startswith("sqlite:///"):
-        saver = SqliteSaver(sqlite3.connect(url.removeprefix("sqlite:///"), 60, check_same_thread=False))
+        saver = SqliteSaver(
+            sqlite3.connect(url.removeprefix("sqlite:///"), timeout=60, check_same_thread=False)
+        )
     else:
         from langgraph.checkpoint.postgres import PostgresSaver
         from psycopg_pool import ConnectionPool

@@ -103,7 +103,9 @@ class Sqlite(Database):
         if self._connection is None:
             if self.shared:
                 Path(self.path).parent.mkdir(parents=True, exist_ok=True)
-            opened = sqlite3.connect(self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            opened = sqlite3.connect(
+                self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
             opened.execute("PRAGMA wal_autocheckpoint = 200")  # Keeps the log near 1 MB.
             opened.execute("PRAGMA synchronous = FULL")
             opened.row_factory = sqlite3.Row

@@ -49,7 +49,7 @@ def freeze(child, url):
         if not url.startswith("sqlite"):
             return
         try:
-            with closing(sqlite3.connect(url.removeprefix("sqlite:///"), 0)) as probe:
+            with closing(sqlite3.connect(url.removeprefix("sqlite:///"), timeout=0)) as probe:
                 probe.execute("BEGIN IMMEDIATE")
             return
         except sqlite3.OperationalError:

@@ -76,7 +76,7 @@ class Database:
             if self._path:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
             connection = sqlite3.connect(
-                self._path or ":memory:", BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                self._path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             try:
                 self._set_up(connection)
