@@ -43,7 +43,7 @@ class Recovery:
         complained = False
         while not stop.done:
             try:
-                self._sweep(await waiting.call(stored.abandoned_threads, agent, abort=stop))
+                await self._sweep(agent, stop)
                 complained = False
             except Aborted:
                 return
@@ -53,8 +53,12 @@ class Recovery:
                 complained = True
             await waiting.wait_for(stop, every)
 
-    def _sweep(self, abandoned: list[str]) -> None:
-        for thread_id in self._failed.keys() - abandoned - self._under_way:
+    async def _sweep(self, agent: GraphAgent, stop: Job[None]) -> None:
+        # Taken first: an attempt that is under way during the look-up hides its thread, and may then fail.
+        with self._runs.lock:
+            resting = self._failed.copy().keys() - self._under_way
+        abandoned = await waiting.call(stored.abandoned_threads, agent, abort=stop)
+        for thread_id in resting.difference(abandoned):
             self._failed.pop(thread_id, None)
         for thread_id in abandoned:
             self.take_on(thread_id)
