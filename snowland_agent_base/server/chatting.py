@@ -42,11 +42,13 @@ async def chat(request: Request) -> Response:
         _check_room(request)
     await _check_not_a_strangers(request, thread_id)
     view = service.view(request.principal)
-    log = service.runs.start(RunLog(thread_id, turn_id, user_id, view), text, request.request_id)
-    if log.view.details > view.details or (key and not log.local):
+    log = RunLog(thread_id, turn_id, user_id, view)
+    ending = log.ending  # Taken first: a recovery or a decision may carry the run on before it is read.
+    if not service.runs.start(log, text, request.request_id):
         request.id = log.id
         log = await find_log(request)
-    follower = Follower(service, log, 0, through_pauses=False)
+        ending = log.ending
+    follower = Follower(service, log, 0, ending)
     if not asked.stream:
         return json_response(await follower.result(), headers={"X-Run-Id": log.id})
     # What fails before the run starts, such as a message to someone else's thread, gets its own status.
@@ -54,8 +56,9 @@ async def chat(request: Request) -> Response:
     if not log.last:
         await waiting.wait_for(changed, service.settings.heartbeat_seconds)
     with log.lock:
-        if log.refusal is not None and log.refusal.status < 500:
-            raise log.refusal
+        refusal = ending.value and ending.value.refusal
+    if refusal is not None and refusal.status < 500:
+        raise refusal
     return _streamed(request, log, follower)
 
 
@@ -115,7 +118,7 @@ async def run(request: Request) -> Json:
     """A run of yours, with its result once it has ended or paused."""
     log = await find_log(request)
     with log.lock:
-        result = None if log.status == "running" else log.result()
+        result = log.ending.value and log.ending.value.result
         return {"run_id": log.id, "thread_id": log.thread_id, "status": log.status, "result": result}
 
 
@@ -128,7 +131,7 @@ async def events(request: Request) -> Response:
     log = await find_log(request, int(seen))
     if log.is_over and int(seen) == log.last:
         return Response(204)  # This is what stops a browser's EventSource from reconnecting.
-    return _streamed(request, log, Follower(request.service, log, int(seen), through_pauses=True))
+    return _streamed(request, log, Follower(request.service, log, int(seen), None))
 
 
 async def _controls(request: Request) -> Stream:

@@ -4,9 +4,10 @@ import json
 import re
 import threading
 import time
+import zlib
 from collections import OrderedDict, deque
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from ..core.plain import to_json
@@ -32,6 +33,22 @@ def _frame(number: int, event: Json) -> bytes:
     return f"id: {number}\nevent: {name}\ndata: {data}\n\n".encode(errors="replace")
 
 
+def _checksum(text: object, so_far: int = 0) -> int:
+    return zlib.crc32(str(text).encode(errors="replace"), so_far)
+
+
+class Ending(NamedTuple):
+    """An `end` event: a run has one for each pause, each failure and its answer."""
+
+    number: int
+    frame: bytes
+    refusal: Refusal | None
+
+    @property
+    def result(self) -> Any:
+        return json.loads(self.frame.split(b"\ndata: ", 1)[1])["result"]
+
+
 class RunLog:
     """A reader is only a position in it, so a slow one costs nothing, and loses what falls off the front."""
 
@@ -44,13 +61,15 @@ class RunLog:
         self.awaited: list[str] = []  # The approvals at which it last paused.
         self._decisions: set[str] = set()
         self._held: list[Json] = []  # Tokens that may yet turn out to be a thought.
-        self.refusal: Refusal | None = None
+        self._spelled = 0  # The checksum of the tokens since the last `retract`.
+        self.ending: Job[Ending] = Job()  # The next one while it runs, otherwise the latest.
+        # The events of a run that took over before this log's own request had written its ending.
+        self.postponed: list[Json] | None = None
         self.checked_at = 0.0
         self.last = self.size = 0
         self.changed: Job[None] = Job()
         self.lock = threading.RLock()
         self._frames: deque[tuple[int, bytes]] = deque()
-        self._end = b""
 
     @property
     def is_over(self) -> bool:
@@ -58,6 +77,7 @@ class RunLog:
 
     def add(self, event: Json) -> bytes:
         with self.lock:
+            self._keep_spelling(event)
             self.last += 1
             frame = _frame(self.last, event | {"run_id": self.id, "thread_id": self.thread_id})
             self._frames.append((self.last, frame))
@@ -66,6 +86,22 @@ class RunLog:
                 self.size -= len(self._frames.popleft()[1])
             self._wake()
         return frame
+
+    def _keep_spelling(self, event: Json) -> None:
+        """The tokens spell the answer, also in a log that began when some of them had gone by."""
+        if event["type"] == "token":
+            self._spelled = _checksum(event.get("text"), self._spelled)
+        elif event["type"] == "retract":
+            self._spelled = 0
+        elif event["type"] == "answer" and "text" in event and self._spelled != _checksum(event["text"]):
+            self.add({"type": "retract"})
+            self.add({"type": "token", "text": event["text"]})
+
+    def go_on(self) -> None:
+        with self.lock:
+            self.status = "running"
+            if self.ending.done:
+                self.ending = Job()
 
     def relay(self, event: Json, hold: bool) -> None:
         """Add a run's event as its reader may see it. Held tokens go out with the answer, or never."""
@@ -91,7 +127,7 @@ class RunLog:
         with self.lock:
             if record["id"] not in self._decisions:
                 self._decisions.add(record["id"])
-                self.status = "running"
+                self.go_on()
                 self.add({"type": "decision", "approval": self.view.approval(record)})
 
     def adopt(self, seen: int = 0) -> None:
@@ -105,29 +141,28 @@ class RunLog:
         with self.lock:
             awaited = [record["id"] for record in result["approvals"]]
             if not (self.status == "waiting" and result["interrupted"] and awaited == self.awaited):
-                shown = self.view.result(result, self.id)
-                self._end = self.add({"type": "end", "result": shown, "seconds": seconds})
+                self._add_end(self.view.result(result, self.id), seconds, None)
             self.status = "waiting" if result["interrupted"] else "done"
-            self.awaited, self.refusal, self.local = awaited, None, False
+            self.awaited, self.local = awaited, False
             self._wake()
 
     def fail(self, refusal: Refusal, request_id: str) -> None:
         with self.lock:
             self.add({"type": "error", "layer": None, "error": refusal.message} | refusal.to_dict(request_id))
-            self._end = self.add({"type": "end", "result": None, "seconds": None})
-            self.status, self.refusal, self.local, self._held = "failed", refusal, False, []
+            self._add_end(None, None, refusal)
+            self.status, self.local, self._held = "failed", False, []
 
-    def result(self) -> Any:
-        """The result in the latest `end`."""
-        with self.lock:
-            return json.loads(self._end.split(b"\ndata: ", 1)[1])["result"] if self._end else None
+    def _add_end(self, result: Json | None, seconds: float | None, refusal: Refusal | None) -> None:
+        self.go_on()
+        frame = self.add({"type": "end", "result": result, "seconds": seconds})
+        self.ending.finish(Ending(self.last, frame, refusal))
 
-    def after(self, position: int) -> tuple[bytes, int]:
+    def after(self, position: int, up_to: int) -> tuple[bytes, int]:
         """The next events, and the position after them."""
         with self.lock:
             batch, size = [], 0
             newer = list(takewhile(lambda entry: entry[0] > position, reversed(self._frames)))
-            while newer and size < BATCH_BYTES:
+            while newer and newer[-1][0] <= up_to and size < BATCH_BYTES:
                 position, frame = newer.pop()
                 batch.append(frame)
                 size += len(frame)

@@ -7,8 +7,9 @@ from ..core import waiting
 from ..core.errors import LedgerError
 from ..core.plain import new_id
 from ..core.state import Thread
+from ..core.workers import Job
 from . import stored
-from .events import RunLog
+from .events import Ending, RunLog
 from .ids import address_of
 from .protocol import Refusal, Request, not_found
 from .visibility import Json
@@ -92,29 +93,33 @@ def _tell_outcome(log: RunLog, result: Json) -> None:
         if record["id"] not in log.awaited:
             log.add({"type": "approval", "approval": log.view.approval(record)})
     if result["answer"] is not None:
-        log.add({"type": "retract"})
-        log.add({"type": "token", "text": result["answer"]})
         log.add({"type": "answer", "text": result["answer"], "route": result["route"]})
     log.end(result, None)
 
 
 class Follower:
-    """One reader of a log. With `through_pauses` it reads on while approvals wait."""
+    """One reader of a log. It stops at `ending`; with None it reads on while approvals wait."""
 
-    def __init__(self, service: "Service", log: RunLog, position: int, *, through_pauses: bool) -> None:
+    def __init__(self, service: "Service", log: RunLog, position: int, ending: Job[Ending] | None) -> None:
         self._service, self._log, self._position = service, log, position
-        self._through_pauses, self._poll = through_pauses, FIRST_POLL
+        self._ending, self._poll = ending, FIRST_POLL
+
+    @property
+    def _reached(self) -> Ending | None:
+        return None if self._ending is None else self._ending.value
 
     async def next(self) -> bytes | None:
         """The next bytes to send: events or a heartbeat. None when the stream is over."""
         log, quiet_until = self._log, time.monotonic() + self._service.settings.heartbeat_seconds
         while True:
             with log.lock:
-                changed, status, local = log.changed, log.status, log.local
-                events, self._position = log.after(self._position)
+                changed, local = log.changed, log.local
+                ending = self._reached
+                is_over = log.is_over if self._ending is None else ending is not None
+                events, self._position = log.after(self._position, ending.number if ending else log.last)
             if events:
                 return events
-            if status in ("done", "failed") or (status == "waiting" and not self._through_pauses):
+            if is_over:
                 return None
             if self._service.runs.draining and not local:
                 return None  # The client reconnects, and another worker follows the run.
@@ -135,11 +140,11 @@ class Follower:
         """Skip the events, and give what the run ended or paused with."""
         while await self.next() is not None:
             pass
-        if self._log.status == "running":
+        if (ending := self._reached) is None:
             raise Refusal(503, "shutting_down", "This worker is shutting down; send the request again.")
-        if self._log.refusal is not None:
-            raise self._log.refusal
-        result: Json = self._log.result()
+        if ending.refusal is not None:
+            raise ending.refusal
+        result: Json = ending.result
         return result
 
     def close(self) -> None:

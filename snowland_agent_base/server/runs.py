@@ -77,40 +77,47 @@ class Runs:
             if not self._by_user[user_id]:
                 del self._by_user[user_id]
 
-    def start(self, log: RunLog, text: str, request_id: str) -> RunLog:
-        """Answer a message. If this worker has had the same request before, return that one's log."""
+    def start(self, log: RunLog, text: str, request_id: str) -> bool:
+        """Answer a message. False if this worker has had the same request before."""
         turn = new_turn(text, {})
         turn["id"], turn["served"] = log.turn_id, True
         session = self.agent._session(log.thread_id, log.user_id)
         with self.lock:
             known = self.logs.get(log.thread_id, log.turn_id)
             if known is not None and known.status != "failed":
-                return known
+                return False
             log.local = True
             log.stream = Stream(lambda it: self.agent._converse(session, turn, None, it), is_async=False)
             self._admit(log.user_id)
             self.logs.register(log)
             self._sessions.setdefault(log.thread_id, {})[log] = session
             self._fork(self._answer(log, request_id), log.user_id)
-        return log
+        return True
 
     async def _answer(self, log: RunLog, request_id: str) -> None:
         """`end` is sent from here, once the thread is free again and late steering has been answered."""
         stream, started = log.stream, time.perf_counter()
         assert stream is not None
         _answering.set(log)
+        result, refusal = None, None
         try:
             await stream._run_here()
+            result = await stream._result()
         except BaseException as error:
+            refusal = refusal_for(error, request_id, self.settings.debug)
+        with log.lock:
             self._leave(log)
-            log.fail(refusal_for(error, request_id, self.settings.debug), request_id)
-        else:
-            self._leave(log)
-            if result := await stream._result():
+            if refusal is not None:
+                log.fail(refusal, request_id)
+            elif result:
                 log.end(result, time.perf_counter() - started)
             else:  # The thread had this request already, so its outcome is in storage.
                 log.adopt()
-                await self._continue_for(log, request_id)
+            postponed, log.postponed = log.postponed, None
+            for event in postponed or ():
+                self._tell(log, event)
+        if refusal is None and not result and not postponed:
+            await self._continue_for(log, request_id)
         self.logs.keep(log)
 
     async def _continue_for(self, log: RunLog, request_id: str) -> None:
@@ -151,6 +158,19 @@ class Runs:
             log = mine  # Steering that came too late for its turn is answered in the same stream.
             self.logs.register(log, event["run_id"])
             log.add({"type": "retract"})
+        with log.lock:
+            # The thread is free a moment before `_answer` ends the log, and another run may take it then.
+            if kind == "start" and log.stream is not None:
+                log.postponed = None if mine is log else log.postponed or []
+            if log.postponed is None:
+                self._tell(log, event)
+            else:
+                log.postponed.append(event)
+
+    def _tell(self, log: RunLog, event: Event) -> None:
+        kind = event["type"]
+        if kind != "start" and not log.local and log.status != "running":
+            return  # Storage told the outcome first, or a tool has outlived its run.
         if kind == "end":
             if log.stream is None:
                 self._end_elsewhere(log, event)
@@ -162,16 +182,15 @@ class Runs:
             self._forward(log, event)
 
     def _forward(self, log: RunLog, event: Event) -> None:
-        kind = event["type"]
-        with log.lock:
-            if kind == "start":
-                log.local = True
-                if log.status == "waiting":  # Perhaps it is only looked at again; a decision will say so.
-                    return
-                if log.status == "failed":  # Its answer will be written anew.
-                    log.add({"type": "retract"})
-            log.status, hold = "running", self.settings.hold_tokens
-            log.relay(event, "tentative" in event and not log.view.details if hold is None else hold)
+        if event["type"] == "start":
+            log.local = True
+            if log.status == "waiting":  # Perhaps it is only looked at again; a decision will say so.
+                return
+            if log.status == "failed":  # Its answer will be written anew.
+                log.add({"type": "retract"})
+        log.go_on()
+        hold = self.settings.hold_tokens
+        log.relay(event, "tentative" in event and not log.view.details if hold is None else hold)
 
     def _end_elsewhere(self, log: RunLog, event: Event) -> None:
         """The end of a run that a decision, a recovery or a later message took on."""

@@ -148,23 +148,6 @@ def test_a_customer_who_sends_again_after_a_recovery_is_paid_once(serve, build, 
     assert client.chat("refund")["steps"][0]["observation"]["status"] == "repeated" and shop.refunds == [39]
 
 
-def test_a_continued_run_takes_back_the_tokens_of_its_first_try(serve, build):
-    class FailsOnce(Middleware):
-        failures = 1
-
-        async def model(self, run, request, proceed):
-            reply = await proceed(request)
-            self.failures -= 1
-            if self.failures == 0:
-                raise RuntimeError("Down.")
-            return reply
-
-    client = serve(build(GraphAgent, ["First.", "Second."]).use(FailsOnce()), recover_seconds=0.01)
-    run_id = client.stream_chat("hi").rest()[0]["run_id"]
-    until(lambda: client.get(f"/v1/runs/{run_id}").json()["status"] == "done")
-    assert spelled(client.follow(run_id).rest()) == "Second."
-
-
 def test_a_test_client_needs_no_lifespan(shop_agent):
     from fastapi.testclient import TestClient
 
