@@ -12,7 +12,7 @@ from typing import Any
 from .core import waiting
 from .core.errors import Aborted, ConfigurationError
 from .core.plain import plain
-from .core.replies import give_up
+from .core.replies import give_up, with_writes
 from .core.run import Run
 from .core.state import Call, is_frozen, is_ready
 from .core.text import storable
@@ -113,7 +113,7 @@ async def respond(run: Run) -> str:
     turn, agent = run._turn, run.agent
     if turn["answer"] is None:
         return await turns.conclude(run)
-    answer = await agent._chains["answer"](run, turn["answer"], _unchanged)
+    answer = await agent._chains["answer"](run, with_writes(run, turn["answer"]), _unchanged)
     if not isinstance(answer, str):
         raise ConfigurationError(f"`answer` middleware returned {type(answer).__name__}, not text.")
     answer = turn["answer"] = storable(answer)

@@ -23,6 +23,7 @@ REPLIES = {
         "zh": "我无法确认这项操作是否已经完成，结果未知。在有人核实之前，我不会重复执行。",
     },
 }
+_BUILT_IN = {text for reply in REPLIES.values() for text in reply.values()}
 
 
 def give_up(run: Run, reason: str, text: str | None = None) -> str:
@@ -30,3 +31,18 @@ def give_up(run: Run, reason: str, text: str | None = None) -> str:
     answer = run._turn["answer"] = text or REPLIES[reason][run.language]
     run._turn["success"] = False
     return answer
+
+
+def with_writes(run: Run, answer: str) -> str:
+    """A built-in reply reads as if nothing had happened, so it names the turn's writes that did.
+
+    Not part of `give_up`: approved calls still run after that. Arguments and results stay private.
+    """
+    written = run._turn.get("written")
+    if not written or answer not in _BUILT_IN:
+        return answer
+    tools = dict.fromkeys(written)
+    if run.language == "zh":
+        return f"{answer}除此之外，已完成 {len(written)} 项操作：{'、'.join(tools)}。"
+    count = "1 action was" if len(written) == 1 else f"{len(written)} actions were"
+    return f"{answer} Apart from that, {count} completed: {', '.join(tools)}."

@@ -72,6 +72,7 @@ class Turn(TypedDict):
     degraded: list[dict[str, str]]
     artifacts: dict[str, Any]
     continues: NotRequired[bool]  # The input is already in the caller's messages.
+    written: NotRequired[list[str]]  # The tool of each write that succeeded, sub-agents' included.
     report: NotRequired[dict[str, Any]]  # Further keys for the result, such as a flow's payload.
     once: NotRequired[bool]  # Stop after one decision and its calls.
     served: NotRequired[bool]  # Its caller may ask for it again by its id, so the thread notes how it ended.

@@ -70,6 +70,10 @@ class Tool:
         problem = None
         if not callable(self.func):
             problem = f"needs a function, not {type(self.func).__name__}"
+        elif not (
+            self.reconcile is None or callable(self.reconcile) or isinstance(self.reconcile, classmethod)
+        ):
+            problem = f"needs a function as `reconcile`, not {type(self.reconcile).__name__}"
         elif self.effect not in (None, "read", *WRITING):
             problem = f"has effect {self.effect!r}; use 'read', 'write' or 'idempotent'"
         elif not all(isinstance(n, int | float | None) for n in (self.timeout, self.retries, self.cache_ttl)):
@@ -87,10 +91,13 @@ class Tool:
         return self.func(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> "Tool":
-        """`@tool` on a method gives a tool of the bound method."""
+        """`@tool` on a method gives a tool of the bound method. A `reconcile` method is bound with it."""
         if instance is None or not self._is_method:
             return self
-        return as_tool(self, func=self.func.__get__(instance, owner))
+        reconcile: Any = self.reconcile
+        if _takes_self(reconcile) or isinstance(reconcile, classmethod | staticmethod):
+            reconcile = reconcile.__get__(instance, owner)
+        return as_tool(self, func=self.func.__get__(instance, owner), reconcile=reconcile)
 
     _is_method = False
 
@@ -134,6 +141,15 @@ class Tool:
             return partial(self.func, **keywords)
         keywords = {**keywords, **dict.fromkeys(signature.context_names, context())}
         return partial(self.func, *[keywords.pop(name) for name in signature.positional], **keywords)
+
+
+def _takes_self(reconcile: Any) -> bool:
+    """A function from outside the class takes the effect alone, and must stay unbound."""
+    if not inspect.isfunction(reconcile):
+        return False
+    parameters = inspect.signature(reconcile).parameters.values()
+    required = [p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return len(required) == 2 or (len(required) == 1 and required[0].name == "self")
 
 
 def as_tool(source: Any, /, name: str | None = None, **options: Any) -> Tool:

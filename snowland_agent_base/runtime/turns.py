@@ -68,6 +68,8 @@ def observe(run: Run, call: Call, observation: Observation, effect: str | None, 
     action = AgentAction(call["thought"], call["tool"], call["tool_input"], call.get("then"))
     step = _add_step(turn, action, observation)
     content = worded(observation)
+    if observation["success"] and ("effect" in call or observation.get("status") == "repeated"):
+        run._root._turn.setdefault("written", []).append(call["tool"])
     if "request" in call:
         step["approval"] = call["request"]
         content += approvals.remark(call)

@@ -8,7 +8,15 @@ import threading
 import pytest
 from langchain_core.tools import tool as langchain_tool
 
-from snowland_agent_base import BaseAgent, ToolContext, calculator, tool
+from snowland_agent_base import (
+    BaseAgent,
+    ConfigurationError,
+    OutcomeUnknownError,
+    ToolContext,
+    ToolError,
+    calculator,
+    tool,
+)
 from snowland_agent_base.testing import tool_call
 
 
@@ -187,3 +195,66 @@ def test_a_retry_after_the_model_failed_does_not_pay_again_but_a_new_request_doe
     assert ask(agent, "pay", thread_id="t")["route"] == "fallback"
     assert ask(agent, "pay", thread_id="t")["success"] and paid == [5]
     assert ask(agent, "once more", thread_id="t")["success"] and paid == [5, 5]
+
+
+@tool(effect="write")
+def pay(order: str):
+    if order == "lost":
+        raise OutcomeUnknownError("no reply")
+    if order == "refused":
+        raise ToolError("no such order")
+    return "secret receipt"
+
+
+def paying(*orders):
+    return [tool_call("pay", order=order) for order in orders]
+
+
+@pytest.mark.parametrize(
+    "then", [paying("lost"), [RuntimeError("down")] * 2, [tool_call("calculator", expression="2")]]
+)
+def test_a_built_in_reply_names_the_writes_that_succeeded(make_agent, watch, then):
+    first = [*paying("A1", "A2", "refused"), tool_call("calculator", expression="1")]
+    events, result = watch(make_agent([first, *then], tools=[pay, calculator], max_steps=2), "Pay them")
+    assert result["answer"].endswith(". Apart from that, 2 actions were completed: pay.")
+    assert "".join(event["text"] for event in events if event["type"] == "token") == result["answer"]
+    assert not result["success"] and result["messages"][-1]["content"] == result["answer"]
+
+
+def test_a_sub_agents_writes_are_named_once(make_agent, build, ask):
+    agent = make_agent([tool_call("clerk")])
+    agent.add_subgraph("clerk", build(BaseAgent, paying("A1", "lost"), tools=[pay]))
+    assert ask(agent, "Pay them")["answer"].endswith("checked. Apart from that, 1 action was completed: pay.")
+
+
+@pytest.mark.parametrize("kind", ["method", "async", "lambda", "class", "static", "outside"])
+def test_reconcile_is_bound_with_its_method(make_agent, ask, kind):
+    class Bank:
+        slip = "slip 7"
+
+        def find(self, effect):
+            return self.slip
+
+        async def afind(self, effect):
+            return self.slip
+
+        ways = {  # noqa: RUF012
+            "method": find,
+            "async": afind,
+            "lambda": lambda bank, effect: bank.slip,
+            "class": classmethod(find),
+            "static": staticmethod(lambda effect: "slip 7"),
+            "outside": lambda effect, slip="slip 7": effect["tool"] == "pay" and slip,
+        }
+
+        @tool(effect="write", reconcile=ways[kind])
+        def pay(self, order: str):
+            raise OutcomeUnknownError("no reply")
+
+    result = ask(make_agent([*paying("A1"), "Paid."], tools=[Bank().pay]), "Pay A1")
+    assert result["success"] and observations(result)[0]["result"] == "slip 7"
+
+
+def test_reconcile_must_be_a_function():
+    with pytest.raises(ConfigurationError, match="a function as `reconcile`"):
+        tool(pay, reconcile="find")

@@ -218,3 +218,26 @@ def test_with_a_write_that_hangs_and_no_close_the_interpreter_exits_quietly(url_
     )
     assert (done.returncode, done.stderr) == (0, "") and "unknown" in done.stdout
     assert len(url_shop.agent().unknown_effects()) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "ending"),
+    [
+        ("Refund A1 5 and A2 6", "has checked. Apart from that, 1 action was completed: refund."),
+        ("请退款 A1 5 和 A2 6", "不会重复执行。除此之外，已完成 1 项操作：refund。"),
+    ],
+)
+def test_an_unknown_outcome_does_not_hide_the_write_before_it(shop, text, ending):
+    shop.before += [None, OutcomeUnknownError("no reply")]
+    agent = shop.agent(gated=False)
+    for _ in range(2):  # The retry is given the first refund's result, and is blocked at the second.
+        answer = shop.say(agent, text, user_id="ann")["answer"]
+        assert answer.endswith(ending) and "A1" not in answer
+    assert shop.refunds == PAID
+
+
+def test_a_write_is_still_named_after_a_pause_and_a_restart(shop):
+    options = {"gated": False, "require_approval": lambda name, given: given["order"] == "A2"}
+    assert shop.say(shop.agent(**options), "A1 5 A2 6")["interrupted"]
+    shop.before.append(OutcomeUnknownError("no reply"))
+    assert shop.decide(shop.agent(**options), True)["answer"].endswith("1 action was completed: refund.")
