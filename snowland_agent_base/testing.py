@@ -7,7 +7,7 @@ import math
 import re
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
@@ -17,6 +17,7 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from pydantic import PrivateAttr
 
 from .core.errors import ScriptError
+from .core.plain import as_list
 from .core.text import HAN, estimate_tokens, normalize
 
 __all__ = ["FakeChatModel", "FakeEmbeddings", "ScriptError", "tool_call"]
@@ -32,7 +33,8 @@ class FakeChatModel(BaseChatModel):
 
     A reply is text, a `tool_call(...)`, a list of those, an `AIMessage`, an exception to raise, or a
     function of the messages that returns any of these. One function in place of the list answers every
-    request. With `native_tools=False` it has no tool calling and speaks the JSON protocol.
+    request. One reply may stand for a list of one. With `native_tools=False` it has no tool calling and
+    speaks the JSON protocol.
     """
 
     native_tools: bool = True
@@ -41,14 +43,10 @@ class FakeChatModel(BaseChatModel):
     _requests: list[Any] = PrivateAttr(default_factory=list)
     _lock: Any = PrivateAttr(default_factory=threading.Lock)
 
-    def __init__(
-        self, replies: Sequence[Any] | Callable[[list[BaseMessage]], Any] = (), **fields: Any
-    ) -> None:
+    def __init__(self, replies: Any = (), **fields: Any) -> None:
         replies = fields.pop("responses", replies)  # LangChain's own fakes call them so.
         super().__init__(**fields)
-        self._script = (
-            replies if callable(replies) else [replies] if isinstance(replies, str) else list(replies)
-        )
+        self._script = replies if callable(replies) else as_list(replies)
 
     @property
     def _llm_type(self) -> str:

@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -59,3 +59,12 @@ def _unknown(value: Any) -> Any:
 def as_text(value: Any) -> str:
     """A plain value as a model or a person reads it."""
     return value if isinstance(value, str) else to_json(value)
+
+
+def as_list(given: Any) -> list[Any]:
+    """The items of an argument for which one item may stand for a list of one, and None for none."""
+    if given is None:
+        return []
+    # Pydantic models, such as LangChain's tools and messages, iterate over their fields.
+    is_one = isinstance(given, str | bytes | Mapping) or hasattr(given, "__pydantic_fields__")
+    return list(given) if isinstance(given, Iterable) and not is_one else [given]

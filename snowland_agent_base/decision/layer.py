@@ -7,6 +7,7 @@ from langchain_core.exceptions import ContextOverflowError, IncompleteStreamErro
 
 from ..core.errors import ConfigurationError, ScriptError, describe
 from ..core.middleware import ModelRequest
+from ..core.plain import as_list
 from ..core.replies import give_up
 from ..core.run import Run
 from .action import AgentAction
@@ -50,7 +51,7 @@ class DecisionLayer:
         self,
         llm: Any,
         system_prompt: str | None = None,
-        rules: Iterable[Shortcut] | None = None,
+        rules: Shortcut | Iterable[Shortcut] | None = None,
         fallback_answer: str | None = None,
         max_parse_retries: int = 1,
         *,
@@ -62,7 +63,7 @@ class DecisionLayer:
         self.fallback_answer, self.max_parse_retries = fallback_answer, max_parse_retries
         self._caller = ModelCaller(max_prompt_tokens)
         self.rules: list[Shortcut] = []
-        for rule in rules or ():
+        for rule in as_list(rules):
             self.add_rule(rule)
 
     def add_rule(self, rule: Shortcut | Sequence[Shortcut]) -> None:

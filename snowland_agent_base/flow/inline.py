@@ -44,6 +44,8 @@ class Flow(BaseAgent):
         executor: Executor | None = None,
         name: str | None = None,
     ) -> None:
+        if not isinstance(inputs, Mapping | None):
+            raise ConfigurationError(f"`inputs` must be a dict of functions by node; got {inputs!r:.100}.")
         given = named(nodes)
         self._chart = Chart(list(given), edges, start)
         super().__init__(

@@ -84,7 +84,7 @@ def metadata_json(metadata: object) -> str:
 
 def new_entries(texts: Any, metadatas: Any) -> list[Entry]:
     """Entries for what a caller passed to `add`. Blank texts are skipped."""
-    if not isinstance(texts, Iterable) or isinstance(texts, Mapping):
+    if not isinstance(texts, Iterable) or isinstance(texts, Mapping) or hasattr(texts, "page_content"):
         raise InputTypeError(f"texts must be text or a list of texts, not {type(texts).__name__}.")
     texts = [texts] if isinstance(texts, str) else list(texts)
     if metadatas is None or isinstance(metadatas, Mapping):

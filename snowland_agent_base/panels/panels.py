@@ -36,6 +36,8 @@ class Panels:
     ) -> None:
         if not isinstance(location, str | os.PathLike):
             raise ConfigurationError(f"Panels need a database URL or a path, not {type(location).__name__}.")
+        if not isinstance(transforms, Mapping | None):
+            raise ConfigurationError(f"`transforms` must be a dict of functions by name; got {transforms!r}.")
         self._transforms = dict(transforms or {})
         for name, function in self._transforms.items():
             if not callable(function) or inspect.iscoroutinefunction(function):
@@ -61,7 +63,8 @@ class Panels:
 
     def list(self, user_id: str | None) -> builtins.list[dict[str, Any]]:
         """The user's panels, the oldest first: `id`, `created_at`, and the fields of the recipe."""
-        return self._store.describe(_owner(user_id))
+        owner = _owner(user_id)
+        return self._store_of(owner).describe(owner)
 
     def compute(
         self, panel_id: str, user_id: str | None, *, context: Mapping[str, Any] | None = None
@@ -75,19 +78,24 @@ class Panels:
         if self._agent is None:
             raise ConfigurationError("Panels read through an agent's tools; call attach(agent) first.")
         owner = _owner(user_id)
-        recipe = await waiting.call(self._store.get, owner, panel_id)
+        recipe = await waiting.call(lambda: self._store_of(owner).get(owner, panel_id))
         turn = new_turn(recipe.title, checked_context(context))
         run = Run(self._agent, turn, Thread(f"panel-{panel_id}", owner or None))
         return await self._table(run, panel_id, recipe, is_new=False)
 
     def archive(self, panel_id: str, user_id: str | None) -> None:
-        self._store.archive(_owner(user_id), panel_id)
+        owner = _owner(user_id)
+        self._store_of(owner).archive(owner, panel_id)
         if self._agent is not None:
-            self._agent._invalidate_caches(_owner(user_id) or None)
+            self._agent._invalidate_caches(owner or None)
 
     def close(self) -> None:
         """Close the connections. Closing the agent does this too."""
         self._store.close()
+
+    def _store_of(self, owner: str) -> Store:
+        """The store, with whatever panels this owner starts with."""
+        return self._store
 
     async def _table(self, run: Run, panel_id: str, recipe: Recipe, *, is_new: bool) -> dict[str, Any]:
         table.check_transform(recipe.transform, self._transforms)

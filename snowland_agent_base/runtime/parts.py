@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from ..core.cache import Cache
 from ..core.errors import ConfigurationError
 from ..core.middleware import HOOKS, Chain
+from ..core.plain import as_list
 from ..core.run import Listener
 from ..decision import Decider, DecisionLayer
 from ..decision.rules import Shortcut
@@ -64,8 +65,8 @@ class AgentParts:
         self.knowledge_base: Any = None
         self.panels: Any = None  # Set by `Panels.attach`.
         self._closers: list[Callable[[], object]] = []  # Of what is attached, such as a journal.
-        gated = [approval_tools] if isinstance(approval_tools, str) else approval_tools or ()
-        self.approval_tools = {
+        gated = approval_tools if isinstance(approval_tools, Mapping) else as_list(approval_tools or None)
+        self.approval_tools: set[Any] = {
             getattr(tool, "name", None) or getattr(tool, "__name__", tool) for tool in gated
         }
         self.require_approval, self.approver = require_approval, approver
@@ -190,7 +191,8 @@ def _check_kinds(system_prompt: Any, tools: Any, **functions: Any) -> None:
     """These would otherwise fail only in the middle of a customer's turn, or with no word of the cause."""
     if not isinstance(system_prompt, str | None):
         raise ConfigurationError(f"`system_prompt` must be text, not {type(system_prompt).__name__}.")
-    if isinstance(tools, str) or callable(tools) or not isinstance(tools or (), Iterable):
+    is_one = isinstance(tools, str) or callable(tools) or hasattr(tools, "tool_call_schema")
+    if is_one or not isinstance(tools or (), Iterable):
         raise ConfigurationError(f"`tools` must be a list of functions or tools; got {tools!r}.")
     for name, function in functions.items():
         if function is not None and not callable(function):
@@ -212,6 +214,6 @@ def _registry(skills: Any, embedding: Any) -> SkillRegistry:
     if isinstance(skills, str | os.PathLike):
         registry.load_directory(skills)
     else:
-        for skill in [skills] if isinstance(skills, Skill) else skills or ():
+        for skill in as_list(skills or None):
             registry.register(skill)
     return registry
