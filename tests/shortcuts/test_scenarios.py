@@ -384,3 +384,22 @@ def test_a_scenario_that_does_not_fit_its_agent_fails_before_any_request(agent_w
         with pytest.raises(ConfigurationError, match=problem):
             agent.run("hello")
     assert not agent.llm.requests
+
+
+@pytest.mark.parametrize(
+    ("slot", "question"),
+    [
+        ("order_id", "请提供订单号。"),
+        ("refundAmount", "请提供退款金额。"),
+        ("new_phone_number", "请提供新电话号码。"),
+        ("name", "请提供姓名。"),
+        ("product_name", "请提供商品名称。"),
+        ("会员ID", "请提供会员ID。"),
+        ("loyalty_card", "请提供以下信息：loyalty card。"),
+    ],
+)
+def test_the_usual_question_is_in_chinese_for_a_chinese_customer(shop_agent, slot, question):
+    agent = shop_agent(Scenario("s", keywords="办理", slots={slot: r"A\d+"}, answer="好的。"))
+    asked = agent.run("我要办理")
+    assert asked["answer"] == question
+    assert agent.run("A1001", history=asked["messages"])["answer"] == "好的。"

@@ -10,6 +10,7 @@ from ...core.run import Run
 from ...core.text import HAN, normalize
 from ...perception.patterns import _matches, narrow
 from .definition import Place
+from .questions import usual_question
 from .templates import MissingValueError, Wording, look_up
 
 BUILT_IN_NAMES = ("input", "user_id", "thread_id", "context", "variables", "language")
@@ -53,9 +54,7 @@ class Slot:
             for key in ("context", "variable", "description")
         )
         self.has_default, self.default = "default" in given, plain(given.get("default"))
-        spoken = name.replace("_", " ")
-        usual = {"en": f"Could you tell me the {spoken}?", "zh": f"请提供{spoken}。"}
-        self.ask = Wording(fields.get("ask", usual), names, place / "ask")
+        self.ask = Wording(fields.get("ask", usual_question(name)), names, place / "ask")
         #: Whether any text will do, as for a reason or an address.
         self.is_free = not (self.labels or self.regex)
         #: Whether the value is the application's to give, never the customer's.
