@@ -68,6 +68,18 @@ _ALLOWED = {*_FORMS, ast.BoolOp, ast.And, ast.Or, *_ARITHMETIC, *_COMPARISONS}
 _SIGNS = str.maketrans({"×": "*", "÷": "/", "−": "-", "^": "**", "²": "**2", "³": "**3", "\n": " "})
 _QUOTED = re.compile(r"""('[^'\\]*'|"[^"\\]*")""")
 
+# Python's parser warns about `1if` and '\d', also inside an f-string, and a warning cannot be silenced for
+# one thread alone. So it sees only text that is made of these.
+_PLAIN_TOKENS = re.compile(
+    r"""(?:
+        (?P<quote>['"]) (?!(?P=quote){2}) (?: (?!(?P=quote))[^\\] | \\[\\'"abfnrtvxuUN] )*+ (?P=quote)
+      | (?> 0[xX][\da-fA-F_]+ | 0[oObB][\d_]+ | \d[\d_]* \.? [\d_]* (?:[eE][+-]?\d[\d_]*)? ) (?!\w)
+      | (?![bBfFrRtTuU]{1,2}['"]) [^\W\d]\w*+
+      | [^\w'"\#\\]
+    )*""",
+    re.VERBOSE,
+)
+
 
 @lru_cache(maxsize=256)
 def parse_expression(text: str) -> ast.expr:
@@ -82,6 +94,8 @@ def parse_expression(text: str) -> ast.expr:
         if depth > MAX_NESTING:
             raise ExpressionError(f"The expression is nested more than {MAX_NESTING} deep.")
     try:
+        if not _PLAIN_TOKENS.fullmatch(source):
+            raise SyntaxError
         tree = ast.parse(source, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise ExpressionError(f"{text[:80]!r} is not a valid expression.") from None

@@ -69,3 +69,24 @@ def test_any_text_gives_a_value_or_an_expression_error(pieces):
     except ExpressionError:
         return
     assert isinstance(value, int | float | str)
+
+
+@pytest.mark.parametrize(
+    "text", ["1abc", "1and 2", "１if x else 2", "1.or 2", "0x1for x", r"'\d'", r"'\777'", "f'{1if x else 2}'"]
+)
+def test_the_parser_never_warns(text, recwarn):
+    with pytest.raises(ExpressionError, match="not a valid expression"):
+        evaluate_expression(text, {"x": 1})
+    assert not recwarn.list
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("1_000 + 0x1f + 1e-1 + .4 + 2.", 1033.5),
+        ("'1if #' if x1and else''", "1if #"),
+        (r"""'it\'s "so"\\d'""", 'it\'s "so"\\d'),
+    ],
+)
+def test_numbers_names_and_text_that_only_look_suspect(text, value):
+    assert evaluate_expression(text, {"x1and": 1}) == value
