@@ -23,6 +23,7 @@ from .cues import (
 )
 from .entries import Entry, sides
 from .index import UserIndex
+from .people import people_in
 
 if TYPE_CHECKING:
     from ..retrieval.ranking import Scores
@@ -71,22 +72,35 @@ class Selection:
         found = [at for at in found if self._is_relevant(at)]
         return [entry for entry in self._ordered(found, len(found) + 1) if not known(entry.text)][:limit]
 
-    def described(self) -> list[Entry]:
-        """All that the query describes, with the exchanges that repeat them: what `forget` should erase."""
-        entries, wanted = self._index.entries, subject(self._text)
-        named, subjects = set(filter(names_one_thing, wanted.units())), [subject(e.text) for e in entries]
+    def described(self) -> list[tuple[Entry, bool]]:
+        """All that the query describes, with the exchanges that repeat them, and whether to erase each.
+
+        What also speaks of someone whom the query does not name is kept.
+        """
+        entries, wanted, named = self._index.entries, subject(self._text), people_in(self._text)
+        numbers = {unit for unit in wanted.units() if any(map(str.isdigit, unit))}
+        subjects, people = [subject(e.text) for e in entries], [_people(e.text, wanted) for e in entries]
         # However alike the rest is, a fact about order 1001 is not one about order 1002.
-        fits = [not named or not named.isdisjoint(each.units()) for each in subjects]
+        fits = [
+            named <= whom and (not numbers or not numbers.isdisjoint(each.units()))
+            for each, whom in zip(subjects, people, strict=True)
+        ]
         shares = [fit * wanted.share_in(each) for fit, each in zip(fits, subjects, strict=True)]
+        # A query that quotes a fact, number and all, needs no name to say whose it is.
+        theirs = {at for at, whom in enumerate(people) if whom - named and not (numbers and shares[at] == 1)}
         top = max(shares, default=0)
         found = {at for at, share in enumerate(shares) if share > 0.5 and share >= 0.75 * top}
         if not found and self._closeness is not None:
             found = set(best(self._closeness, 1, (self._closeness >= SAME_SUBJECT) & fits))
-        facts = [self._stated(at) for at in found]
+        erased = found - theirs
+        facts = [self._stated(at) for at in erased]
         for at, entry in enumerate(entries):
-            if (answer := sides(entry.text)[1]) and any(_repeats(fact, gist(answer)) for fact in facts):
+            message, answer = sides(entry.text)
+            if answer and any(_repeats(fact, gist(answer), wholly=at in theirs) for fact in facts):
                 found.add(at)
-        return [entries[at] for at in sorted(found)]
+                if not people_in(statements(message)) - named:
+                    erased.add(at)
+        return [(entries[at], at in erased) for at in sorted(found)]
 
     def _candidates(self, limit: int, eligible: Scores | None) -> list[int]:
         """Best first. Statements and the latest changes have places that questions cannot take."""
@@ -216,5 +230,11 @@ def _in_context(scores: Scores, asks: Scores) -> Scores:
     return in_context
 
 
-def _repeats(fact: Gist, answer: Gist) -> bool:
-    return len(fact.units()) > 1 and fact.share_in(answer) >= 0.6
+def _people(text: str, wanted: Gist) -> set[str]:
+    """Of whom a memory speaks. Where the user stated the fact, whoever the answer adds does not count."""
+    is_stated = wanted.share_in(subject(statements(text))) > 0.5
+    return people_in(sides(text)[0] if is_stated else text)
+
+
+def _repeats(fact: Gist, answer: Gist, wholly: bool) -> bool:
+    return len(fact.units()) > 1 and fact.share_in(answer) >= (1 if wholly else 0.6)

@@ -36,18 +36,26 @@ def memory_tools(memory: Memory) -> list[Callable[..., str]]:
         """Erase something that is remembered about the user, when they ask for that.
 
         Args:
-            fact: What to erase, in the user's language, such as "home address".
+            fact: What to erase, in the user's language, such as "home address". Say whose it is if it is
+                not the user's own.
             everything: True only if the user wants all that is remembered about them erased.
         """
         run = _run()
         run._root._scratch[FORGOT] = True  # This turn's own exchange would bring the fact back.
+        spared = 0
         if everything:
             count = store.forget(run.user_id)
         elif query := checked_query(fact, 0):
             found = store._select(query, run.user_id, Selection.described)
-            count = store.delete([entry.id for entry in found], user_id=run.user_id)
+            spared = sum(not erase for _, erase in found)
+            count = store.delete([entry.id for entry, erase in found if erase], user_id=run.user_id)
         else:
             raise InputError("Say which fact to forget, or set everything to true.")
+        if spared:
+            return (
+                f"Memories erased: {count}. Kept, because they also speak of someone else: {spared}. "
+                "If the user wants those erased too, call again with the exact fact, or name that person."
+            )
         return f"Memories erased: {count}." if count else "No memory matches that, so nothing was erased."
 
     return [remember, forget]

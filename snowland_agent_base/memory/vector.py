@@ -195,14 +195,14 @@ class VectorMemory:
         return count
 
     def _select(
-        self, query: str, user_id: str | None, choose: Callable[[Selection], builtins.list[Entry]]
-    ) -> builtins.list[Entry]:
+        self, query: str, user_id: str | None, choose: Callable[[Selection], builtins.list[T]]
+    ) -> builtins.list[T]:
         scope = scope_of(user_id)
         if not query:
             return []
         vector = self._embedder.query(query)  # Before any lock is taken: it may be a call over the network.
 
-        def look(index: UserIndex) -> builtins.list[Entry]:
+        def look(index: UserIndex) -> builtins.list[T]:
             if not index.entries:
                 return []
             if vector is not None:

@@ -126,3 +126,50 @@ def test_forgetting_one_order_erases_no_other(memory, build, order, left):
     replies = [tool_call("forget", fact=f"order {order} was late"), "Done."]
     build(BaseAgent, replies, tools=memory_tools(memory)).run("Forget that")
     assert [entry["text"].split()[2] for entry in memory.list()] == left
+
+
+ADDRESSES = {
+    "own": "My address is 12 Elm Street",
+    "own, earlier": "The user's address is 3 King's Road",
+    "own, told": exchange("Where do I live?", "Your address is 12 Elm Street."),
+    "own, in Chinese": "我住在友谊路5号",
+    "mother": "My mother's address is 9 Oak Road",
+    "aunt": exchange("Can you send it to my aunt? The address is 14 Elm Street"),
+    "sister, told": exchange("Where does it go?", "To your sister's address, 16 Elm Street."),
+    "in-law": "My wife's mother lives at 7 Pine Lane",
+    "alice": "Alice's address is 8 Birch Close",
+    "grandmother": "我外婆住在建国路1号",
+    "wife": "我老婆住在中山路2号",
+}
+OWN = {name for name in ADDRESSES if name.startswith("own")}
+
+
+def forget(build, memory, fact):
+    agent = build(BaseAgent, [tool_call("forget", fact=fact), "Done."], tools=memory_tools(memory))
+    return agent.run("Forget that")["steps"][0]["observation"]["result"]
+
+
+@pytest.mark.parametrize(
+    ("fact", "erased"),
+    [
+        ("address", OWN),
+        ("我的地址", OWN),
+        ("my mother's address", {"mother"}),
+        ("Alice's address", {"alice"}),
+        ("老婆的地址", {"wife"}),
+        ("9 Oak Road", {"mother"}),
+        ("my brother's address", set()),
+    ],
+)
+def test_forgetting_one_persons_address_erases_no_others(memory, build, fact, erased):
+    memory.add(list(ADDRESSES.values()))
+    forget(build, memory, fact)
+    left = {entry["text"] for entry in memory.list()}
+    assert {name for name, text in ADDRESSES.items() if text not in left} == erased
+
+
+def test_the_model_is_told_what_forget_kept(memory, build):
+    assert "nothing was erased" in forget(build, memory, "address")
+    memory.add(["I live at 12 Elm Street with my wife", *OTHERS])
+    assert "erased: 0. Kept, because they also speak of someone else: 1." in forget(build, memory, "address")
+    assert forget(build, memory, "address with my wife") == "Memories erased: 1."
