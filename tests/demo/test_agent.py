@@ -67,3 +67,7 @@ def test_memory_ranks_by_words_if_the_server_has_no_embeddings(monkeypatch):
             monkeypatch.setenv(name, value)
         with build_agent() as agent:
             assert agent.memory.embedding is None
+
+
+def test_the_panel_opens_before_it_was_ever_listed(shop_agent):
+    assert shop_agent().panels.compute("orders", "ann")["total_rows"] == 3
