@@ -41,7 +41,10 @@ class Database(ABC):
 
     @abstractmethod
     def run(self, sql: str, values: Sequence[Any] = (), *, durable: bool = True) -> list[Row]:
-        """Run one statement and return its rows. Unless `durable`, a power cut may undo it."""
+        """Run one statement and return its rows. Unless `durable`, a power cut may undo it.
+
+        One with no columns gives an empty row for each that it changed: RETURNING doubles SQLite's work.
+        """
 
     @abstractmethod
     def version(self, component: str) -> int:
@@ -125,7 +128,8 @@ class Sqlite(Database):
             if self.shared and durable != self._durable and not sql.startswith("SELECT"):
                 connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 self._durable = durable
-            return [dict(row) for row in connection.execute(_sqlite_sql(sql), values)]
+            cursor = connection.execute(_sqlite_sql(sql), values)
+            return [dict(row) for row in cursor] if cursor.description else [{}] * cursor.rowcount
 
         return self._guarded(work)
 
@@ -275,7 +279,7 @@ class Postgres(Database):
         def work() -> list[Row]:
             with self.pool.connection() as connection:
                 cursor = connection.execute(_postgres_sql(sql), values)
-                return list(cursor.fetchall()) if cursor.description else []
+                return list(cursor.fetchall()) if cursor.description else [{}] * cursor.rowcount
 
         return self.persist(work)
 

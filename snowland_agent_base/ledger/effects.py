@@ -115,7 +115,7 @@ class Effects:
             f"WHERE {_HELD} ON CONFLICT (id) DO UPDATE SET "
             "status = 'started', open = 1, owner = excluded.owner, thread_id = excluded.thread_id, "
             "created_at = excluded.created_at, finished_at = NULL "
-            "WHERE (e.owner = excluded.owner AND e.status = 'started') OR ? = 1 RETURNING id",
+            "WHERE (e.owner = excluded.owner AND e.status = 'started') OR ? = 1",
             (
                 *(effect[name] for name in names),
                 to_json(effect["tool_input"]),
@@ -167,7 +167,7 @@ class Effects:
         return bool(
             self._run(
                 "UPDATE snowland_effects SET status = ?, open = ?, result = ?, error = ?, "
-                f"finished_at = {finished} WHERE id = ? AND {only_if} RETURNING id",
+                f"finished_at = {finished} WHERE id = ? AND {only_if}",
                 (*outcome, effect_id, *values),
             )
         )
