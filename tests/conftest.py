@@ -7,6 +7,7 @@ import pytest
 
 from snowland_agent_base import BaseAgent, GraphAgent, ToolExecutor
 from snowland_agent_base.testing import FakeChatModel
+from tests.support.chroma import chroma_server
 from tests.support.postgres import PostgresServer
 
 
@@ -83,6 +84,12 @@ def watch(mode):
     return (
         watch_sync if mode == "sync" else lambda *args, **options: asyncio.run(watch_async(*args, **options))
     )
+
+
+@pytest.fixture(scope="module")
+def chroma_url(tmp_path_factory):
+    with chroma_server(tmp_path_factory.mktemp("chroma")) as url:
+        yield url
 
 
 @pytest.fixture(scope="session")

@@ -2,10 +2,7 @@ import json
 import socket
 import subprocess
 import sys
-import time
-from pathlib import Path
 
-import httpx
 import pytest
 
 from snowland_agent_base.memory import EmbeddingChangedError, MemoryStoreError, VectorMemory
@@ -54,25 +51,6 @@ def test_a_folder_passes_on_after_close_and_after_a_crash(tmp_path):
     assert memory.search("tea or rum") == ["likes rum"]
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    folder, url = tmp_path_factory.mktemp("chroma"), f"http://127.0.0.1:{port}"
-    command = [Path(sys.executable).with_name("chroma"), "run", "--path", folder, "--host", "127.0.0.1"]
-    with subprocess.Popen([*command, "--port", str(port)], stdout=subprocess.DEVNULL, cwd=folder) as process:
-        try:
-            while process.poll() is None:
-                try:
-                    httpx.get(f"{url}/api/v2/heartbeat")
-                    break
-                except httpx.TransportError:
-                    time.sleep(0.1)
-            yield url
-        finally:
-            process.kill()
-
-
 WORKER = """
 memory = VectorMemory(url=sys.argv[1], collection_name="workers")
 for line in sys.stdin:
@@ -85,12 +63,12 @@ for line in sys.stdin:
 """
 
 
-def test_two_workers_share_a_server(server):
-    memory = VectorMemory(url=server, collection_name="workers")
+def test_two_workers_share_a_server(chroma_url):
+    memory = VectorMemory(url=chroma_url, collection_name="workers")
     assert memory.search("parcel", user_id="ann") == []
     code = f"import sys; from snowland_agent_base.memory import VectorMemory\n{WORKER}"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    with subprocess.Popen([sys.executable, "-c", code, server], **pipes) as worker:
+    with subprocess.Popen([sys.executable, "-c", code, chroma_url], **pipes) as worker:
 
         def tell(line):
             worker.stdin.write(line + "\n")
@@ -113,10 +91,10 @@ def test_two_workers_share_a_server(server):
         assert memory.users() == {"ann": 1}
 
 
-def test_a_worker_notices_that_another_has_reindexed(server):
+def test_a_worker_notices_that_another_has_reindexed(chroma_url):
     # Different timeouts keep the two from sharing this process's cache.
-    old = VectorMemory(HashedWords("old"), url=server, timeout=20)
-    new = VectorMemory(HashedWords(), url=server, timeout=21)
+    old = VectorMemory(HashedWords("old"), url=chroma_url, timeout=20)
+    new = VectorMemory(HashedWords(), url=chroma_url, timeout=21)
     old.add(["My car is red", "likes tea"])
     assert old.search("car", 1) == ["My car is red"]
     assert new.reindex() == 2

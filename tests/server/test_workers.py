@@ -78,6 +78,22 @@ def test_workers_are_killed_in_a_read_and_in_a_write(start, postgres_url, tmp_pa
     assert (tmp_path / "refunds").read_text() == "13.0\n"
 
 
+@pytest.mark.real
+def test_what_one_worker_learns_another_recalls(start, postgres_url, chroma_url, monkeypatch):
+    def recalled(client, user):
+        events = client.stream_chat("Where is my locker?", user=user).rest()
+        assert events[-1]["result"]["degraded"] == []
+        return sum(event["count"] for event in events if event["type"] == "memory")
+
+    monkeypatch.setenv("CHROMA", chroma_url)
+    one, two = start(postgres_url), start(postgres_url)
+    one.chat("My locker is on the third floor.", "t")
+    one.process.terminate()
+    assert one.process.wait(60) == 0
+    assert (recalled(two, "bob"), recalled(two, "ann")) == (0, 1)
+    assert len(two.chat("Thanks.", "t")["messages"]) == 4
+
+
 def test_serve_prints_tokens_and_drains_its_runs(start, shop_agent, tmp_path):
     database = f"sqlite:///{tmp_path}/a.db"
     client = start(database, own_tokens=True)

@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from snowland_agent_base import GraphAgent
+from snowland_agent_base import GraphAgent, VectorMemory
 from snowland_agent_base.testing import FakeChatModel
 
 from .support import shopkeeper
@@ -27,6 +27,7 @@ def agent():
     return GraphAgent(
         FakeChatModel(shopkeeper),
         checkpointer=os.environ["DATABASE"],
+        memory=VectorMemory(url=os.environ["CHROMA"]) if "CHROMA" in os.environ else None,
         tools=[refund, look_up],
         approval_tools=["refund"],
         use_perception=False,
