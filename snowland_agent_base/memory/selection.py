@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from ..core.text import contains_phrase
 from ..retrieval import best, fuse
 from ..retrieval.embedder import similarity_floor
 from .cues import (
@@ -82,8 +83,9 @@ class Selection:
         subjects, people = [subject(e.text) for e in entries], [_people(e.text, wanted) for e in entries]
         # However alike the rest is, a fact about order 1001 is not one about order 1002.
         fits = [
-            named <= whom and (not numbers or not numbers.isdisjoint(each.units()))
-            for each, whom in zip(subjects, people, strict=True)
+            (not numbers or not numbers.isdisjoint(each.units()))
+            and all(contains_phrase(entry.text, name) for name in named - whom)  # "Alice" for "Alice's".
+            for entry, each, whom in zip(entries, subjects, people, strict=True)
         ]
         shares = [fit * wanted.share_in(each) for fit, each in zip(fits, subjects, strict=True)]
         # A query that quotes a fact, number and all, needs no name to say whose it is.

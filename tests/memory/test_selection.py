@@ -173,3 +173,12 @@ def test_the_model_is_told_what_forget_kept(memory, build):
     memory.add(["I live at 12 Elm Street with my wife", *OTHERS])
     assert "erased: 0. Kept, because they also speak of someone else: 1." in forget(build, memory, "address")
     assert forget(build, memory, "address with my wife") == "Memories erased: 1."
+
+
+@pytest.mark.parametrize(
+    ("fact", "text"), [("Bob's address", "Bob lives at 4 Ash Way"), ("my car's plate", "My car plate is XY")]
+)
+def test_an_owner_may_be_written_without_the_possessive(memory, build, fact, text):
+    memory.add([text, ADDRESSES["own"]])
+    forget(build, memory, fact)
+    assert [entry["text"] for entry in memory.list()] == [ADDRESSES["own"]]
