@@ -1,7 +1,8 @@
 """`snowland eval`: test an agent on written conversations."""
 
+import sys
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing, redirect_stdout, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -79,15 +80,21 @@ def _run(target: str, cases: Sequence["Case"], repeats: int) -> list["Attempt"]:
     bar = Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal)
     attempts: list[Attempt] = []
     running = run_cases(lambda: load_agent(target), cases, repeats)
-    with suppress(KeyboardInterrupt), bar, closing(running):
+    # What the agent's tools print must not end up inside the report.
+    with suppress(KeyboardInterrupt), redirect_stdout(sys.stderr), bar, closing(running):
         task = bar.add_task("", total=total)
         for attempt in running:
             attempts.append(attempt)
             bar.update(task, advance=1, description=f"{sum(not each.passed for each in attempts)} failed")
             if not errors.is_terminal:  # A CI log shows no bar.
                 verdict = "passed" if attempt.passed else "FAILED"
-                errors.print(shown(f"{len(attempts)}/{total} {verdict} {attempt.case.name}"), soft_wrap=True)
+                errors.print(_line(f"{len(attempts)}/{total} {verdict} {attempt.case.name}"), soft_wrap=True)
     return attempts
+
+
+def _line(text: str) -> str:
+    """On a line of its own, text from a model or a tool could pass for our verdict, or for a CI command."""
+    return " ".join(shown(text).splitlines())
 
 
 def _problems(attempts: list["Attempt"]) -> list[str]:
@@ -109,17 +116,19 @@ def _print_report(by_case: list[list["Attempt"]], total: dict[str, Any], warning
     for heading in ("Passed", "Model calls", "Tokens", "Time"):
         table.add_column(heading, justify="right", no_wrap=True)
     for record in records:
-        table.add_row(Text(shown(record["name"])), *_cells(record), end_section=record is records[-1])
+        table.add_row(Text(_line(record["name"])), *_cells(record), end_section=record is records[-1])
     if records:
         table.add_row("All", *_cells(total), style="bold")
     console.print(table)
     for record in records:
         if record["problems"]:
-            console.print(shown(f"\n{record['name']} ({record['where']})"), style="bold red", soft_wrap=True)
+            console.print(
+                "\n" + _line(f"{record['name']} ({record['where']})"), style="bold red", soft_wrap=True
+            )
         for problem in record["problems"]:
-            console.print(shown(f"  {problem}"), soft_wrap=True)
+            console.print(f"  {_line(problem)}", soft_wrap=True)
     for warning in list(dict.fromkeys(warnings))[:_SHOWN_WARNINGS]:
-        console.print(shown(f"\nWarning: {warning}"), style="yellow", soft_wrap=True)
+        console.print(f"\nWarning: {_line(warning)}", style="yellow", soft_wrap=True)
     console.print(f"\nPassed {total['passed']} of {total['attempts']} ({total['pass_rate']:.1%}).")
 
 

@@ -45,7 +45,8 @@ def _import(source: str) -> ModuleType:
         if not Path(source).is_file():
             raise ConfigurationError(f"There is no file {source}.")
         folder, source = Path(source).resolve().parent, Path(source).stem
-    sys.path.insert(0, str(folder))
+    if sys.path[:1] != [str(folder)]:  # `snowland eval` loads its agent for every attempt.
+        sys.path.insert(0, str(folder))
     try:
         return importlib.import_module(source)
     except ModuleNotFoundError as error:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,6 @@ from ..core.errors import InputError
 from ..core.files import YamlList, YamlMapping, load_yaml, read_text
 from ..core.files.tables import json_records
 from .schema import Case, Turn, UnknownKeyError
-
-__all__ = ["Case", "load_cases"]
 
 MAX_BYTES = 10_000_000
 MAX_CASES = 10_000
@@ -35,10 +34,14 @@ def load_cases(path: str | os.PathLike[str]) -> list[Case]:
     text, name = read_text(path, MAX_BYTES), os.fspath(path)
     is_json = Path(path).suffix.lower() in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text)
     cases: dict[str, Case] = {}
+    on_line = Counter[int]()
     for line, record in _json_cases(text, name) if is_json else _yaml_cases(text, name):
         if len(cases) == MAX_CASES:
             raise InputError(f"{name}, line {line}: more than {MAX_CASES:,} cases; split the file.")
-        case = _case(record, name, line)
+        on_line[line] += 1
+        case = _case(
+            record, name, line, f"line {line}" + (f", case {on_line[line]}" if on_line[line] > 1 else "")
+        )
         if (first := cases.setdefault(case.name, case)) is not case:
             raise InputError(f"{case.where}: the name {case.name!r} is already used on line {first._line}.")
     if not cases:
@@ -51,49 +54,52 @@ def _unwrapped(document: Any) -> Any:
 
 
 def _json_cases(text: str, name: str) -> Iterator[tuple[int, Any]]:
-    for line, record in json_records(text, name):
+    records = list(json_records(text, name, unique_keys=True))
+    if len(records) == 1 and isinstance(whole := records[0][1], dict) and isinstance(_unwrapped(whole), list):
+        # Read again without the wrapper, so that each case has a line of its own.
+        start = text.index("[", text.index("{"))
+        records = list(json_records("\n" * text.count("\n", 0, start) + text[start : text.rindex("}")], name))
+    for line, record in records:
         record = _unwrapped(record)
         yield from ((line, each) for each in (record if isinstance(record, list) else [record]))
 
 
 def _yaml_cases(text: str, name: str) -> Iterator[tuple[int, Any]]:
-    import yaml
-
     if not (document := _unwrapped(load_yaml(text, name))):
         return
-    events: Any = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-    quoted = {(event.start_mark.line + 1, event.value) for event in events if getattr(event, "style", None)}
-    _restore_types(document, quoted, is_data=False)
+    _restore_types(document, is_data=False)
     if isinstance(document, YamlList):
         yield from zip(document.lines, document, strict=True)
     else:
         yield getattr(document, "line", 1), document
 
 
-def _restore_types(node: Any, quoted: set[tuple[int, str]], is_data: bool) -> None:
+def _restore_types(node: Any, is_data: bool) -> None:
     """The reader gives only text, but `vip: false` must not reach a tool as the truthy "false"."""
     if isinstance(node, YamlMapping | YamlList):
-        lines: Any = node.lines.items() if isinstance(node, YamlMapping) else enumerate(node.lines)
-        for key, line in lines:
-            value = node[key]
+        items: Any = node.items() if isinstance(node, YamlMapping) else enumerate(node)
+        for key, value in items:
             if not isinstance(value, str):
-                _restore_types(value, quoted, is_data or key in ("context", "tool_input"))
-            elif is_data and _LITERAL.fullmatch(value.lower()) and (line, value) not in quoted:
+                _restore_types(value, is_data or key in ("context", "tool_input"))
+            elif is_data and key not in node.quoted and _LITERAL.fullmatch(value.lower()):
                 node[key] = json.loads(value.lower())
 
 
-def _case(record: Any, name: str, line: int) -> Case:
+def _case(record: Any, name: str, line: int, usual_name: str) -> Case:
     if not isinstance(record, dict):
-        raise InputError(f"{name}, line {line}: expected a case, with `name` and either `user` or `turns`.")
+        raise InputError(f"{name}, line {line}: expected a case, with either `user` or `turns`.")
     # A case of one turn may hold that turn's keys itself.
-    is_short = "turns" not in record
-    fields = {"name": f"line {line}", **record}
+    is_short, known = "turns" not in record, [*Case.model_fields, *Turn.model_fields]
+    for key in record:
+        where = f"{name}, line {_line_of(record, [key], line)}"
+        if key not in known:
+            raise InputError(f"{where}: {_sentence(str(UnknownKeyError(key, known)))}")
+        if key in Turn.model_fields and not is_short:
+            raise InputError(f"{where}: this case has `turns`, so `{key}` belongs in one of them.")
+    fields = {"name": usual_name, **record}
     if is_short:
         fields["turns"] = [{key: fields.pop(key) for key in Turn.model_fields if key in record}]
     try:
-        for key in record if is_short else ():
-            if key not in (known := [*Case.model_fields, *Turn.model_fields]):
-                raise InputError(f"{name}, line {_line_of(record, [key], line)}: {_said(key, known)}")
         case = Case.model_validate(fields)
     except ValidationError as error:
         path, problem = _first_problem(error)
@@ -101,10 +107,6 @@ def _case(record: Any, name: str, line: int) -> Case:
         raise InputError(f"{name}, line {_line_of(record, path, line)}: {problem}") from None
     case._file, case._line = name, line
     return case
-
-
-def _said(key: str, known: list[str]) -> str:
-    return _sentence(str(UnknownKeyError(key, known)))
 
 
 def _sentence(text: str) -> str:

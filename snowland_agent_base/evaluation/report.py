@@ -1,19 +1,20 @@
 """Attempts as figures, and as JUnit XML."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 from xml.etree import ElementTree
 
-from ..core.plain import to_json
+from ..core.plain import as_list, to_json
 from ..core.text import printable
 from .runner import Attempt
 
 _NOT_XML = re.compile("[\ufffe\uffff]")  # All that XML forbids and `printable` lets pass.
 
 
-def summarize(attempts: Sequence[Attempt]) -> dict[str, Any]:
+def summarize(attempts: Iterable[Attempt]) -> dict[str, Any]:
     """Totals over these attempts. Tokens are None unless the model reported them every time."""
+    attempts = as_list(attempts)
     usages = [result["usage"] for attempt in attempts for result in attempt.results]
     passed = sum(attempt.passed for attempt in attempts)
 
@@ -30,8 +31,9 @@ def summarize(attempts: Sequence[Attempt]) -> dict[str, Any]:
     }
 
 
-def junit_xml(attempts: Sequence[Attempt]) -> str:
+def junit_xml(attempts: Iterable[Attempt]) -> str:
     """One suite for each file, and one test for each attempt, with its conversation as output."""
+    attempts = as_list(attempts)
     root = _add(None, "testsuites", name="snowland eval", **_counts(attempts))
     repeated = any(attempt.repeat > 1 for attempt in attempts)
     for file in dict.fromkeys(attempt.case._file for attempt in attempts):

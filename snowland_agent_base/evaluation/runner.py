@@ -10,7 +10,7 @@ from typing import Any
 
 from ..agent import BaseAgent
 from ..core.errors import ConfigurationError, InputError, describe
-from ..core.plain import new_id, to_json
+from ..core.plain import as_list, new_id, to_json
 from ..core.run import log
 from ..graph import GraphAgent
 from ..memory import VectorMemory
@@ -48,7 +48,7 @@ def run_cases(
         raise InputError(f"Repeats must be from 1 to {MAX_REPEATS:,}; got {repeats}.")
     built: BaseAgent | None = None
     try:
-        for case, repeat in product(cases, range(1, repeats + 1)):
+        for case, repeat in product(as_list(cases), range(1, repeats + 1)):
             if isinstance(agent, BaseAgent):
                 yield _attempt(agent, case, repeat)
                 continue

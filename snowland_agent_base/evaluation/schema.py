@@ -21,6 +21,9 @@ class UnknownKeyError(ValueError):
 
 
 def _regex(pattern: str) -> str:
+    _filled(pattern)  # Not stripped: a space at either end is part of it.
+    if "\b" in pattern:
+        raise ValueError(r"\b was read as a backspace; write the regex in single quotes, or in JSON as \\b")
     try:
         re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
@@ -61,7 +64,7 @@ class Answer(_Part):
     contains_any: Several[Text] = []
     excludes: Several[Text] = []
     equals: Text | None = None
-    matches: Annotated[Text, AfterValidator(_regex)] | None = None
+    matches: Annotated[str, AfterValidator(_regex)] | None = None
     language: Literal["en", "zh"] | None = None
 
 
@@ -104,7 +107,7 @@ class Case(_Part):
     """One conversation. `load_cases` makes these."""
 
     name: Text
-    turns: list[Turn] = Field(min_length=1, max_length=MAX_TURNS)
+    turns: Several[Turn] = Field(min_length=1, max_length=MAX_TURNS)
     user_id: Annotated[str, AfterValidator(lambda value: checked_id(value, "user_id"))] | None = None
     context: Annotated[dict[str, Any], AfterValidator(checked_context)] = {}
     _file: str = ""

@@ -68,3 +68,26 @@ def test_bad_arguments_stop_it_before_any_call(snowland, server, cases, argument
     code, _, err = snowland("eval", SHOP, *arguments)
     assert code == 1 and words in err and not server.requests
     assert Path(cases).read_text(encoding="utf-8") == CASES
+
+
+NOISY = r"""
+from snowland_agent_base import BaseAgent
+from snowland_agent_base.testing import FakeChatModel
+
+def model(messages):
+    print("debugging")
+    raise RuntimeError("down\n::error::forged\nPassed 1 of 1\x1b[2J")
+
+def build():
+    return BaseAgent(FakeChatModel(model), use_perception=False)
+"""
+
+
+def test_what_an_agent_prints_or_raises_cannot_pose_as_the_report(snowland):
+    Path("noisy_agent.py").write_text(NOISY)
+    Path("cases.yaml").write_text('name: "a\\nPassed 1 of 1"\nuser: Hi')
+    _, out, err = snowland("eval", "noisy_agent:build", "cases.yaml", "--json")
+    assert json.loads(out)["passed"] == 0 and "debugging" in err
+    _, out, err = snowland("eval", "noisy_agent:build", "cases.yaml")
+    verdicts = [line for line in (out + err).splitlines() if line.lstrip().startswith(("Passed", "::"))]
+    assert verdicts == ["Passed 0 of 1 (0.0%)."] and "\x1b" not in out + err

@@ -55,6 +55,10 @@ def test_values_in_yaml_keep_their_meaning(load):
         ("- user: a\n  expect:\n    answer:", "line 3: .*no value"),
         ("- user: a\n  expect: {answer: {matches: '('}}", "line 2: .*not a valid regex"),
         ("- user: a\n  approve: perhaps", "line 2: `approved`"),
+        ('- user: a\n  expect: {answer: {matches: "\\bA1"}}', "line 2: .*backspace"),
+        ("- turns: [a]\n  expect: {}", "line 2: .*`expect` belongs in one of them"),
+        ('{"user": "a", "expect": {"answer": "b"}, "expect": {}}', "line 1: duplicate key 'expect'"),
+        ('{"cases":\n[{"user": "a"},\n{"usr": "b"}]}', "line 3: unknown key 'usr'"),
         ("- user: ' '", "message is empty"),
         ("- turns: []", "it is empty"),
         ("- {name: a, user: b}\n- {name: a, user: c}", "line 2: the name 'a' is already used on line 1"),
@@ -79,3 +83,25 @@ def test_a_damaged_file_loads_or_is_refused(load):
         except InputError as error:
             refused += "cases.yaml" in str(error)
     assert 30 < refused < 150
+
+
+def test_quotes_in_yaml_count_for_their_own_value_only(load):
+    text = """
+user: &id "7"
+context:
+  flags: {a: "false", b: false, c: ["1", 1, !!str 1]}
+  alias: *id
+  below:
+    "7"
+  <<: {merged: "7", number: 7}
+"""
+    assert load(text)[0].context == {
+        "flags": {"a": "false", "b": False, "c": ["1", 1, "1"]},
+        **dict.fromkeys(("alias", "below", "merged"), "7"),
+        "number": 7,
+    }
+
+
+def test_cases_on_one_line_need_no_names(load):
+    cases = load('[{"user": "a"}, {"turns": {"user": "b"}}]', "a.json")
+    assert [(case.name, case.turns[0].user) for case in cases] == [("line 1", "a"), ("line 1, case 2", "b")]

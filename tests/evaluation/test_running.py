@@ -103,3 +103,10 @@ def test_memories_last_for_one_attempt_and_older_ones_stay(make_agent, play, use
     )
     assert [attempt.failures for attempt in play(agent, f"{user}turns:\n{turns}", repeats=2)] == [[], []]
     assert agent.memory.users() == {"ann": 1}
+
+
+def test_reports_take_attempts_as_they_come(make_agent, tmp_path):
+    (tmp_path / "cases.yaml").write_text("user: Hi")
+    agent, (case,) = make_agent(lambda messages: "Hello."), load_cases(tmp_path / "cases.yaml")
+    assert summarize(run_cases(agent, case, 2))["passed"] == 2
+    assert junit_xml(run_cases(agent, case, 2)).count("<testcase") == 2

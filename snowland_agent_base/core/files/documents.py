@@ -1,6 +1,6 @@
 """YAML as its author meant it: every scalar is text, and every collection knows its line."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import InputError
@@ -11,19 +11,27 @@ MAX_ALIASED = 1_000_000
 
 
 class YamlMapping(dict[str, Any]):
-    """A dict with the `line` on which it starts, and in `lines` the line of each key."""
+    """A dict with the `line` on which it starts, and in `lines` the line of each key.
+
+    `quoted` has the keys whose values are marked as text, for a reader that gives the others a type.
+    """
 
     def __init__(self, line: int = 1) -> None:
         self.line = line
         self.lines: dict[str, int] = {}
+        self.quoted: set[str] = set()
 
 
 class YamlList(list[Any]):
-    """A list with the `line` on which it starts, and in `lines` the line of each item."""
+    """A list with the `line` on which it starts, and in `lines` the line of each item.
+
+    `quoted` has the positions of the items that are marked as text.
+    """
 
     def __init__(self, line: int = 1) -> None:
         self.line = line
         self.lines: list[int] = []
+        self.quoted: set[int] = set()
 
 
 def load_yaml(text: str, name: object, *, first_line: int = 1) -> Any:
@@ -55,6 +63,7 @@ class _Node:
     line: int
     size: int = 1
     depth: int = 0
+    is_quoted: bool = False
 
 
 class _Builder:
@@ -90,7 +99,8 @@ class _Builder:
                 line, f"the YAML tag {event.tag} is not supported; quote text that starts with !"
             )
         if kind == "ScalarEvent":
-            node = _Node(event.value, line, len(event.value) + 1)
+            is_quoted = bool(event.style) or event.tag == "tag:yaml.org,2002:str"
+            node = _Node(event.value, line, len(event.value) + 1, is_quoted=is_quoted)
         elif depth >= MAX_DEPTH:
             raise self.error(line, f"nested more than {MAX_DEPTH} levels deep")
         else:
@@ -115,7 +125,7 @@ class _Builder:
             raise self.error(line, f"aliases expand to more than {MAX_ALIASED:,} characters")
         if depth + node.depth > MAX_DEPTH:
             raise self.error(line, f"nested more than {MAX_DEPTH} levels deep")
-        return _Node(node.value, line, node.size, node.depth)
+        return replace(node, line=line)
 
     def mapping(self, children: list[_Node], line: int) -> YamlMapping:
         mapping, merged = YamlMapping(line), []
@@ -129,9 +139,12 @@ class _Builder:
                 raise self.error(key.line, f"duplicate key {key.value!r}, first used on line {first}")
             else:
                 mapping[key.value], mapping.lines[key.value] = node.value, key.line
+                if node.is_quoted:
+                    mapping.quoted.add(key.value)
         for source in merged:
             if not isinstance(source, YamlMapping):
                 raise self.error(line, "<< can only merge mappings")
+            mapping.quoted |= {name for name in source.quoted if name not in mapping}
             for name in source:
                 mapping.setdefault(name, source[name])
                 mapping.lines.setdefault(name, source.lines[name])
@@ -145,4 +158,5 @@ def _list(children: list[_Node], line: int) -> YamlList:
     items = YamlList(line)
     items += [child.value for child in children]
     items.lines = [child.line for child in children]
+    items.quoted = {at for at, child in enumerate(children) if child.is_quoted}
     return items

@@ -166,9 +166,11 @@ def _json_cell(value: Any) -> Any:
     return "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value)
 
 
-def json_records(text: str, name: object, table: _Table | None = None) -> Iterator[tuple[int, Any]]:
+def json_records(
+    text: str, name: object, table: _Table | None = None, *, unique_keys: bool = False
+) -> Iterator[tuple[int, Any]]:
     """Each record with its line: of JSON Lines, of an array, or of the one array that an object wraps."""
-    decoder = json.JSONDecoder(strict=False)
+    decoder = json.JSONDecoder(strict=False, object_pairs_hook=_without_duplicates if unique_keys else None)
     between = re.compile(r"[\s,\ufeff]*")
     position = counted = depth = 0
     line = 1
@@ -183,6 +185,8 @@ def json_records(text: str, name: object, table: _Table | None = None) -> Iterat
             # A record that is cut short is noticed only at the start of the next.
             at = line if error.colno == 1 and error.lineno == line + 1 else error.lineno
             raise InputError(f"{name}, line {at}: not valid JSON ({error.msg}).") from None
+        except KeyError as error:
+            raise InputError(f"{name}, line {line}: duplicate key {error.args[0]!r:.100}.") from None
         except (RecursionError, ValueError):
             raise InputError(f"{name}, line {line}: JSON nested too deep, or a number too long.") from None
         if table and not depth and isinstance(value, dict) and (wrapped := _wrapped(value, table)):
@@ -191,6 +195,15 @@ def json_records(text: str, name: object, table: _Table | None = None) -> Iterat
             yield line, value
     if depth:
         raise InputError(f"{name}, line {line}: not valid JSON (the array is never closed).")
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise KeyError(key)
+        found[key] = value
+    return found
 
 
 def _wrapped(value: dict[str, Any], table: _Table) -> list[Any]:
