@@ -1,7 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from langchain_core.exceptions import ContextOverflowError
+from langchain_core.exceptions import ContextOverflowError, ModelError
 from langchain_core.messages import AIMessage, HumanMessage
 
 from snowland_agent_base.core.errors import ConfigurationError
@@ -43,6 +43,10 @@ def test_threads_and_an_unread_stream_do_not_disturb_each_other(llm):
 def test_limits_and_stop_words(llm):
     assert llm.invoke(QUESTION, max_tokens=2).response_metadata["finish_reason"] == "length"
     assert llm.invoke(QUESTION, stop=[" of France"]).content == "The capital"
+    assert llm.invoke(QUESTION, stop=" of France").content == "The capital"
+    for options in ({"temperature": -1}, {"max_tokens": -1}):
+        with pytest.raises(ModelError, match="must be positive"):
+            llm.invoke(QUESTION, **options)
     with pytest.raises(ContextOverflowError, match="8,192"):
         llm.invoke("word " * 9000)
 
@@ -71,12 +75,21 @@ def test_a_template_that_takes_tools_is_given_them(tmp_path):
     llm = build_llm(f"local:{tmp_path}", max_tokens=1)
     reply = llm.bind_tools([spec("Paris")]).invoke([HumanMessage("Hi"), called])
     assert reply.usage_metadata["input_tokens"] < 5
+    called.tool_calls[0]["args"]["words"] = "<|im_end|>"  # As one token, it would end the model's message.
+    marked = llm.bind_tools([spec("Paris")]).invoke([HumanMessage("Hi"), called])
+    assert marked.usage_metadata["input_tokens"] > reply.usage_metadata["input_tokens"] + 2
 
 
 def test_a_wrong_name_gets_one_sentence(tmp_path):
-    for name, words in [(tmp_path, "lacks"), (tmp_path / "gone", "neither a folder")]:
+    for name, words in [
+        (tmp_path, "lacks"),
+        (tmp_path / "gone", "neither a folder"),
+        ("~no-one/x", "neither a folder"),
+    ]:
         with pytest.raises(ConfigurationError, match=words):
             build_llm(f"local:{name}")
+    with pytest.raises(ConfigurationError, match="batch_size"):
+        build_embedding("local:", batch_size=0)
     (tmp_path / "config.json").write_text("{")
     (tmp_path / "model.safetensors").touch()
     with pytest.raises(ConfigurationError, match="Cannot load"):

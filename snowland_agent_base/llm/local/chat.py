@@ -14,6 +14,7 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_core.runnables import Runnable
 from pydantic import ConfigDict, Field, PrivateAttr
 
+from ...core.plain import as_list
 from .. import errors
 from ..request import Wire, own_names, renamed, tool_options, wire_messages
 from ..response import closing_chunk, new_call_id
@@ -94,7 +95,7 @@ class LocalChatModel(BaseChatModel):
     ) -> Iterator[ChatGenerationChunk]:
         wire, tally = self._plain(wire_messages(messages)), Tally()
         tools, forced = _offered(kwargs.get("tools") or (), kwargs.get("tool_choice"))
-        output = Output(stop or self.stop or ())
+        output = Output(as_list(stop or self.stop))
         if self._takes_tools:
             prompt = self._render(_with_parsed_arguments(wire), tools)
             yield from self._write(prompt, output, tally, kwargs)
@@ -123,6 +124,10 @@ class LocalChatModel(BaseChatModel):
     ) -> Generator[ChatGenerationChunk, None, None]:
         limit = options.get("max_tokens") or self.max_tokens
         temperature = options.get("temperature", self.temperature)
+        if limit < 1 or not 0 <= (temperature or 0) <= 2:
+            raise errors.InvalidRequestError(
+                "max_tokens must be positive, and temperature from 0 to 2.", "invalid_parameter"
+            )
         output.thinking = prompt.rstrip().endswith("<think>")
         with closing(self._engine.generate(prompt, limit, temperature, tally)) as pieces:
             for text, reasoning in output.read(pieces):
@@ -159,11 +164,18 @@ class LocalChatModel(BaseChatModel):
     def _plain(self, messages: list[Wire]) -> list[Wire]:
         """Break up the model's control tokens, with which a customer's text could pose as the system's."""
         control = re.compile("|".join(map(re.escape, self._engine.control_tokens)) or "(?!)")
+
+        def broken(text: str) -> str:
+            text = text.encode("utf-8", "replace").decode()
+            return control.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
+
         for message in messages:
             if not isinstance(message["content"], str):
                 raise errors.InvalidRequestError("A local model reads only text.", "not_text")
-            text = message["content"].encode("utf-8", "replace").decode()
-            message["content"] = control.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
+            for key in message.keys() & {"content", "reasoning_content"}:
+                message[key] = broken(message[key])
+            for call in message.get("tool_calls", ()):  # A rule or a model copies the customer's words here.
+                call["function"]["arguments"] = broken(call["function"]["arguments"])
         return messages
 
 

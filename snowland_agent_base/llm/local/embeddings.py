@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.embeddings import Embeddings
 
-from ...core.errors import require
+from ...core.errors import ConfigurationError, require
 from ..embeddings import checked_texts
 from .loading import load
 
@@ -21,6 +21,8 @@ class LocalEmbeddings(Embeddings):
     """A sentence-transformers model, by hub id or folder. Vectors have unit length."""
 
     def __init__(self, model: str, *, device: str | None = None, batch_size: int = 32) -> None:
+        if batch_size < 1:
+            raise ConfigurationError("batch_size must be positive.")
         self.model, self.batch_size = model, batch_size
         self._encoder, self._lock = load(model, "sentence_transformers", _read, device)
 

@@ -16,7 +16,7 @@ _UNNEEDED = re.compile(r"consolidated.*|.*_results\.json|trainer_state\.json")
 
 def folder_at_hand(name: str) -> Path | None:
     """The folder itself, or the cached download. None for a hub id that is yet to be downloaded."""
-    folder = Path(name).expanduser()
+    folder = Path(os.path.expanduser(name))  # Unlike Path's own, it does not raise for an unknown ~user.
     if folder.is_dir():
         if not _is_complete(folder):
             raise ConfigurationError(f"The folder {name} lacks a model's config.json or safetensors weights.")
