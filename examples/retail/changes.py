@@ -148,7 +148,10 @@ class Changes:
         """Hand the conversation to our staff, with a summary of what the customer needs."""
         with self._transaction(call) as records:  # No account: someone who cannot be identified may need it.
             ticket = {"user_id": call.variables.get(CUSTOMER), "summary": summary}
-            records.add("handoffs", call.thread_id or call.idempotency_key, ticket)
+            key = call.thread_id or call.idempotency_key
+            while records.get("handoffs", key):  # A conversation's second ticket must not replace its first.
+                key += "+"
+            records.add("handoffs", key, ticket)
         return "A member of staff has accepted the case."
 
 

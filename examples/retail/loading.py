@@ -71,7 +71,10 @@ class _Product(_Shape):
 
 def read_shop(folder: Path) -> Tables:
     shapes: dict[str, type[_Shape]] = {"users": _User, "orders": _Order, "products": _Product}
-    return {kind: _read(folder / f"{kind}.json", shape) for kind, shape in shapes.items()}
+    tables = {kind: _read(folder / f"{kind}.json", shape) for kind, shape in shapes.items()}
+    if not tables["users"]:  # An empty shop would be filled with the sample at its first chat.
+        raise InputError(f"{folder / 'users.json'} holds no customers.")
+    return tables
 
 
 def _read(path: Path, shape: type[_Shape]) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from .shop import Record, Shop
 
 
 def _same(stored: str, given: str) -> bool:
-    return stored.casefold() == given.strip().casefold()
+    """A blank proves nothing, although an account may have no email address."""
+    return bool(stored) and stored.casefold() == given.strip().casefold()
 
 
 class Lookups:

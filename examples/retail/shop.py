@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from snowland_agent_base import FormatVersionError, ToolContext
+from snowland_agent_base import ConfigurationError, FormatVersionError, ToolContext
 
 Record = dict[str, Any]
 Tables = dict[str, dict[str, Record]]  # By kind, then by id.
@@ -60,9 +60,15 @@ class Records:
 class Shop:
     """`view_of(call)` names the view in which a call works."""
 
-    def __init__(self, path: Path, view_of: Callable[[ToolContext], str] = lambda call: "") -> None:
-        self.path, self.view_of = path, view_of
-        path.parent.mkdir(parents=True, exist_ok=True)
+    def __init__(self, path: str | Path, view_of: Callable[[ToolContext], str] = lambda call: "") -> None:
+        self.path, self.view_of = Path(path), view_of
+        try:
+            self._install()
+        except (OSError, sqlite3.Error) as error:
+            raise ConfigurationError(f"Cannot open the shop in {path}: {error}.") from error
+
+    def _install(self) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         with self._transaction() as connection:
             if self._format(connection) == FORMAT:
                 return

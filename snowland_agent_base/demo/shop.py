@@ -7,7 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import FormatVersionError, ToolError
+from ..core.errors import ConfigurationError, FormatVersionError, ToolError
 from ..core.text import normalize
 
 FORMAT = 1
@@ -40,10 +40,15 @@ class Shop:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
-        with closing(sqlite3.connect(self.path, timeout=30)) as database:
-            if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
-                raise FormatVersionError(f"{self.path} was written by a newer release; upgrade to use it.")
-            database.executescript(_SCHEMA)
+        try:
+            with closing(sqlite3.connect(self.path, timeout=30)) as database:
+                if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
+                    raise FormatVersionError(
+                        f"{self.path} was written by a newer release; upgrade to use it."
+                    )
+                database.executescript(_SCHEMA)
+        except sqlite3.Error as error:
+            raise ConfigurationError(f"Cannot open the shop in {self.path}: {error}.") from error
 
     def order(self, customer: str | None, order_id: str) -> dict[str, str]:
         with self._transaction() as database:

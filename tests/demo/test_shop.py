@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from snowland_agent_base import FormatVersionError
+from snowland_agent_base import ConfigurationError, FormatVersionError
 from snowland_agent_base.demo import Shop, ShopError
 
 
@@ -44,3 +44,9 @@ def test_a_newer_database_is_refused(shop):
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(FormatVersionError):
         Shop(shop.path)
+
+
+def test_a_damaged_shop_is_named(tmp_path):
+    (tmp_path / "shop.db").write_text("This is no database.")
+    with pytest.raises(ConfigurationError, match=r"shop\.db: file is not a database"):
+        Shop(tmp_path / "shop.db")

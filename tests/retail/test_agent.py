@@ -4,8 +4,10 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from examples.retail import RetailAgent
-from snowland_agent_base import ToolContext
+from examples.retail import RetailAgent, Shop
+from examples.retail.loading import read_shop
+from examples.retail.lookups import Lookups
+from snowland_agent_base import ToolContext, ToolError
 from snowland_agent_base.cli import build_app
 from snowland_agent_base.testing import tool_call
 from tests.support.model_server import ModelServer
@@ -100,3 +102,38 @@ def test_the_commands_of_the_manual_load_a_shop_and_chat(tmp_path, monkeypatch, 
             runpy.run_module("examples.retail")
         chat = CliRunner().invoke(build_app(), ["chat", "examples.retail:build_agent"], input="Cancel #W3\n")
     assert "Your email, please." in chat.output
+
+
+def test_a_second_handoff_keeps_the_first_ticket(build, shop):
+    summaries = ["Locked out", "Charged twice"]
+    replies = [r for text in summaries for r in (tool_call("transfer_to_human_agents", summary=text), "OK.")]
+    agent = build(RetailAgent, replies, shop=shop)
+    for _ in summaries:
+        agent.run("A person, please", **ANN)
+        agent.resume(True, "t")
+    assert {ticket["summary"] for ticket in shop.contents("guest")["handoffs"].values()} == set(summaries)
+
+
+def test_a_blank_email_identifies_nobody(tmp_path):
+    tables, shop = read_shop(SAMPLE), Shop(str(tmp_path / "shop.db"))
+    tables["users"]["ann_lee_1"]["email"] = ""
+    shop.fill(tables)
+    with pytest.raises(ToolError, match="No single customer"):
+        Lookups(shop).find_user_id_by_email(" ", ToolContext(None, "t", {}, "key", {}))
+
+
+@pytest.mark.parametrize(
+    ("file", "words"),
+    [
+        ("data/users.json", "no customers"),
+        ("home", "Cannot open the shop"),
+        ("home/shop.db", "not a database"),
+    ],
+)
+def test_loading_names_what_is_wrong(data, tmp_path, monkeypatch, file, words):
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).write_text("{}".ljust(200))
+    monkeypatch.setenv("RETAIL_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(sys, "argv", ["retail", "--data", str(data)])
+    with pytest.raises(SystemExit, match=words):
+        runpy.run_module("examples.retail")
