@@ -1,4 +1,4 @@
-"""Learned intents on BANKING77, CLINC150 and CrossWOZ, beside a TF-IDF and linear SVM baseline.
+"""Learned intents on BANKING77, CLINC150 and CrossWOZ, beside the usual scikit-learn baselines.
 
 python benchmarks/intents.py --data DIR [--embedding local:sentence-transformers/all-MiniLM-L6-v2]
 """
@@ -8,7 +8,9 @@ import time
 from pathlib import Path
 
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 
 from snowland_agent_base.perception import PerceptionLayer
@@ -28,15 +30,18 @@ class Remembered:
         return [self.vectors[text] for text in texts]
 
 
-def baseline(train, test, chinese):
+def baseline(embedding, chinese):
+    if embedding:
+        return make_pipeline(
+            FunctionTransformer(embedding.embed_documents), LogisticRegression(C=10, max_iter=500)
+        )
     features = TfidfVectorizer(analyzer="char", ngram_range=(1, 3), sublinear_tf=True)
     if not chinese:
         features = make_union(
             TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
             TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
         )
-    model = make_pipeline(features, LinearSVC(tol=0.01, random_state=0)).fit(*zip(*train, strict=True))
-    return model.score(*zip(*test, strict=True))
+    return make_pipeline(features, LinearSVC(tol=0.01, random_state=0))
 
 
 def measure(name, train, test, strays, embedding):
@@ -49,7 +54,8 @@ def measure(name, train, test, strays, embedding):
     each = (time.process_time() - trained) / len(test)
     _, coverage, precision = inside.reached() or (0, 0, 0)
     row = [name, f"{len(train):,}", f"{inside.accuracy:.1%}"]
-    row.append("" if embedding else f"{baseline(train, test, name == 'crosswoz'):.1%}")
+    usual = baseline(embedding, name == "crosswoz").fit(*zip(*train, strict=True))
+    row.append(f"{usual.score(*zip(*test, strict=True)):.1%}")
     row.append(f"{precision:.1%} at {coverage:.1%}")
     if strays:
         accepted = Evaluation(layer, strays).reached()

@@ -76,6 +76,7 @@ class MeaningScorer:
     """Logistic regression on embeddings, plus kernel ridge regression, which fades away from the examples."""
 
     centre: Array
+    axes: Array  # Along which the intents differ.
     spread: Array
     examples: Array
     squares: Array  # Of each example's length.
@@ -87,10 +88,11 @@ class MeaningScorer:
     def fit(cls, vectors: Array, labels: Array, intent_count: int) -> Self:
         from scipy.linalg import solve
 
+        centre, axes = vectors.mean(0), _telling_axes(vectors, labels)
+        examples = _stretched(vectors - centre, axes)
         # Some models put all texts close together, so distances are measured against the examples' own.
-        centre = vectors.mean(0)
-        spread = np.array(max(np.sqrt(vectors.var(0).sum()), 1e-3), np.float32)
-        examples = (vectors - centre) / spread
+        spread = np.array(max(np.sqrt(examples.var(0).sum()), 1e-3), np.float32)
+        examples /= spread
         squares = np.square(examples).sum(1)
         pull = np.zeros((len(labels), intent_count), np.float32)
         for intent in np.unique(labels[labels >= 0]):
@@ -103,13 +105,30 @@ class MeaningScorer:
                 len(chosen), dtype=np.float32
             )
             pull[chosen, intent] = solve(gram, (labels[chosen] == intent).astype(np.float32), assume_a="pos")
-        return cls(centre, spread, examples, squares, pull, *_regression(examples, labels, intent_count))
+        return cls(
+            centre, axes, spread, examples, squares, pull, *_regression(examples, labels, intent_count)
+        )
 
     def scores(self, vectors: Array) -> Array:
-        points = (vectors - self.centre) / self.spread
+        points = _stretched(vectors - self.centre, self.axes) / self.spread
         return np.asarray(
             _kernel(points, self.examples, self.squares) @ self.pull + points @ self.slopes + self.offsets - 1
         )
+
+
+def _telling_axes(vectors: Array, labels: Array) -> Array:
+    """The directions between the intents' means, scaled so that `_stretched` at most doubles each."""
+    intents = np.unique(labels[labels >= 0])
+    if len(intents) < 2:
+        return np.zeros((0, vectors.shape[1]), np.float32)
+    means = np.array([vectors[labels == intent].mean(0) for intent in intents])
+    _, lengths, axes = np.linalg.svd(means - means.mean(0), full_matrices=False)
+    shares = lengths**2 / (lengths**2 + np.median(lengths) ** 2 + 1e-9)
+    return np.asarray(axes * np.sqrt(np.sqrt(1 + 3 * shares) - 1)[:, None], np.float32)
+
+
+def _stretched(vectors: Array, axes: Array) -> Array:
+    return np.asarray(vectors + vectors @ axes.T @ axes)
 
 
 def _kernel(points: Array, examples: Array, squares: Array) -> Array:
