@@ -4,7 +4,9 @@ import shutil
 import tempfile
 import weakref
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from ..core.errors import describe
 from ..core.run import log
@@ -109,7 +111,7 @@ def _tools(shop: Shop) -> list[Tool]:
         return shop.order(call.user_id, order_id)
 
     @tool(effect="write", reconcile=lambda effect: shop.receipt(effect["id"]) or False)
-    def refund_order(order_id: str, amount: float, call: ToolContext) -> str:
+    def refund_order(order_id: str, amount: Annotated[float, Field(gt=0)], call: ToolContext) -> str:
         """Refund an amount in dollars for an order."""
         return shop.refund(call.user_id, order_id, amount, call.idempotency_key)
 

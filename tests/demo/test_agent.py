@@ -43,6 +43,12 @@ def test_an_invented_order_never_reaches_a_manager(shop_agent):
     assert agent.run("I want a refund")["answer"] == "Which order?" and not agent.pending_approvals()
 
 
+@pytest.mark.parametrize("amount", [0, -25])
+def test_a_refund_of_nothing_never_reaches_a_manager(shop_agent, amount):
+    agent = shop_agent(tool_call("refund_order", order_id="A1001", amount=amount), "How much?")
+    assert agent.run("Refund order A1001")["answer"] == "How much?" and not agent.pending_approvals()
+
+
 def test_the_panel_follows_a_refund_and_stays_out_of_the_prompt(shop_agent):
     agent = shop_agent(tool_call("refund_order", order_id="A1001", amount=39), "Done.")
     agent.run("Refund order A1001, $39", thread_id="t", user_id="ann")
