@@ -60,7 +60,7 @@ class Store:
         """Safe to repeat."""
         self._one(
             "UPDATE snowland_panels SET slot = NULL, archived_at = coalesce(archived_at, {now}) "
-            "WHERE owner = ? AND id = ? RETURNING id",
+            "WHERE owner = ? AND id = ?",
             owner,
             panel_id,
         )
