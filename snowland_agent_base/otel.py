@@ -70,7 +70,7 @@ class _Tracer:
                     said = _said("assistant", turn["answer"]) | {"finish_reason": "stop"}
                     span.set_attribute("gen_ai.output.messages", to_json([said]))
             stream = run._root._stream
-            if not turn["success"] and stream is not None and stream._abort.done:
+            if not turn["success"] and stream is not None and stream._abort.done():
                 span.set_attribute("snowland.aborted", True)
             elif not turn["success"]:
                 self._fail(span, _why_unsuccessful(run), None)

@@ -142,7 +142,7 @@ async def advance(run: Run, steps: dict[str, Callable[[Run], Awaitable[str]]] = 
     try:
         if run._stream is not None:
             await run._stream._keep_pace()
-        if run._abort is not None and run._abort.done and name not in ("perceive", "respond"):
+        if run._abort is not None and run._abort.done() and name not in ("perceive", "respond"):
             raise Aborted
         turn["next"] = await steps[name](run)
     except Aborted:

@@ -12,7 +12,7 @@ from .errors import describe
 from .plain import plain
 from .state import Thread, Turn
 from .text import language_of
-from .workers import Job
+from .workers import Signal
 
 T = TypeVar("T")
 Event = dict[str, Any]
@@ -55,7 +55,7 @@ class Run:
         self._thread = thread
         self.id: str = parent.id if parent else turn["id"]
         self._listeners: Sequence[Listener] = parent._listeners if parent else ()
-        self._abort: Job[None] | None = parent._abort if parent else None
+        self._abort: Signal | None = parent._abort if parent else None
         self._session: Any = parent._session if parent else None
         self._tracer: Any = getattr(agent, "_tracer", None) or (parent._tracer if parent else None)
         self._stream: Any = None

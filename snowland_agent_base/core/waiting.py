@@ -10,14 +10,16 @@ import inspect
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from concurrent import futures
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 from .errors import Aborted
-from .workers import Job, background_loop, spawn, spawn_on
+from .workers import Signal, background_loop, fire, running_loop, spawn, spawn_on
 
 T = TypeVar("T")
-_running_loop = asyncio._get_running_loop
 
 
 class _Driver(threading.local):
@@ -30,12 +32,12 @@ _driver = _Driver()
 
 def blocking() -> bool:
     """Whether the current coroutine is driven by `finish`."""
-    return _driver.loop is _running_loop()
+    return _driver.loop is running_loop()
 
 
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine of this package to its end on the calling thread, even inside a running loop."""
-    outer, _driver.loop = _driver.loop, _running_loop()
+    outer, _driver.loop = _driver.loop, running_loop()
     try:
         coroutine.send(None)
     except StopIteration as stop:
@@ -46,9 +48,9 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("A synchronous run awaited an event loop directly; wrap that in run.wait(...).")
 
 
-def start(awaitable: Awaitable[T]) -> Job[T]:
+def start(awaitable: Awaitable[T]) -> Future[T]:
     """Start an awaitable that needs a real event loop."""
-    running = _running_loop()
+    running = running_loop()
     if running is not None and not blocking():
         return spawn_on(running, awaitable)
     loop = background_loop()
@@ -61,71 +63,77 @@ async def _awaited(awaitable: Awaitable[T]) -> T:
     return await awaitable
 
 
-def fork(coroutine: Coroutine[Any, Any, T]) -> Job[T]:
+def fork(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
     """Start a coroutine of this package beside the current one."""
     return spawn(finish, coroutine) if blocking() else start(coroutine)
 
 
-async def wait_for(job: Job[Any], timeout: float | None = None, abort: Job[None] | None = None) -> bool:
+async def wait_for(job: Future[Any], timeout: float | None = None, abort: Signal | None = None) -> bool:
     """Wait for a job, which goes on regardless. False on timeout; `Aborted` if `abort` comes first."""
-    if job.done:
+    if job.done():
         return True
+    watched = [job] if abort is None else [job, abort]
     if blocking():
-        _block(job, timeout, abort)
+        _block(watched, timeout)
     else:
-        await _suspend(job, timeout, abort)
-    if not job.done and abort is not None and abort.done:
+        await _suspend(watched, timeout)
+    if job.done():
+        return True
+    if abort is not None and abort.done():
         raise Aborted
-    return job.done
+    return False
 
 
-def _block(job: Job[Any], timeout: float | None, abort: Job[None] | None) -> None:
-    gate = threading.Lock()
-    gate.acquire()
-    wake = gate.release if abort is None else lambda: _release(gate)
-    job.when_done(wake)
-    if abort is not None:
-        abort.when_done(wake)
-    gate.acquire(timeout=-1 if timeout is None else min(max(timeout, 0), threading.TIMEOUT_MAX))
-    _unsubscribe(wake, job, abort)
+def _block(watched: list[Future[Any]], timeout: float | None) -> None:
+    if timeout is not None:
+        timeout = min(timeout, threading.TIMEOUT_MAX)
+    if len(watched) > 1:
+        futures.wait(watched, timeout, futures.FIRST_COMPLETED)
+        return
+    with suppress(TimeoutError):
+        watched[0].exception(timeout)
 
 
-def _release(gate: threading.Lock) -> None:
-    with suppress(RuntimeError):  # The job and the abort both came.
-        gate.release()
+# A future's callback cannot be removed, so one that is polled for days gets a single callback for all.
+_sleepers: WeakKeyDictionary[Future[Any], set[Callable[[], None]]] = WeakKeyDictionary()
 
 
-async def _suspend(job: Job[Any], timeout: float | None, abort: Job[None] | None) -> None:
+def _wake_sleepers(job: Future[Any]) -> None:
+    for wake in list(_sleepers[job]):
+        wake()
+
+
+async def _suspend(watched: list[Future[Any]], timeout: float | None) -> None:
     loop = asyncio.get_running_loop()
     gate = loop.create_future()
 
     def wake() -> None:
-        if _running_loop() is loop:
+        if running_loop() is loop:
             if not gate.done():
                 gate.set_result(None)
         elif not loop.is_closed():
             loop.call_soon_threadsafe(wake)
 
-    job.when_done(wake)
-    if abort is not None:
-        abort.when_done(wake)
+    for job in watched:
+        mine = {wake}
+        sleepers = _sleepers.setdefault(job, mine)
+        if sleepers is mine:
+            job.add_done_callback(_wake_sleepers)
+        else:
+            sleepers.add(wake)
+            if job.done():
+                wake()
     timer = None if timeout is None else loop.call_later(timeout, wake)
     try:
         await gate
     finally:
         if timer is not None:
             timer.cancel()
-        _unsubscribe(wake, job, abort)
+        for job in watched:
+            _sleepers[job].discard(wake)
 
 
-def _unsubscribe(wake: Callable[[], object], job: Job[Any], abort: Job[None] | None) -> None:
-    if not job.done:
-        job.forget(wake)
-    if abort is not None:
-        abort.forget(wake)
-
-
-async def join(job: Job[T], abort: Job[None] | None = None) -> T:
+async def join(job: Future[T], abort: Signal | None = None) -> T:
     """A job's result. If the wait is aborted or cancelled, so is the job, where that is possible."""
     try:
         await wait_for(job, None, abort)
@@ -135,21 +143,21 @@ async def join(job: Job[T], abort: Job[None] | None = None) -> T:
     return job.result()
 
 
-async def call(function: Callable[..., T], *args: Any, abort: Job[None] | None = None) -> T:
+async def call(function: Callable[..., T], *args: object, abort: Signal | None = None) -> T:
     """Call a blocking function without blocking an event loop."""
     if abort is None and blocking():
         return function(*args)
     return await join(spawn(function, *args), abort)
 
 
-async def wait(awaitable: Awaitable[T], abort: Job[None] | None = None) -> T:
+async def wait(awaitable: Awaitable[T], abort: Signal | None = None) -> T:
     """Await something that needs a real event loop."""
     if abort is None and not blocking():
         return await awaitable
     return await join(start(awaitable), abort)
 
 
-async def call_either(function: Callable[..., Any], *args: Any, abort: Job[None] | None = None) -> Any:
+async def call_either(function: Callable[..., Any], *args: object, abort: Signal | None = None) -> Any:
     """Call a user's function, which may be sync or async."""
     if inspect.iscoroutinefunction(function):
         return await wait(function(*args), abort)
@@ -157,8 +165,8 @@ async def call_either(function: Callable[..., Any], *args: Any, abort: Job[None]
     return await wait(value, abort) if inspect.isawaitable(value) else value
 
 
-async def sleep(seconds: float, abort: Job[None] | None = None) -> None:
-    await wait_for(Job(), seconds, abort)
+async def sleep(seconds: float, abort: Signal | None = None) -> None:
+    await wait_for(Future(), seconds, abort)
 
 
 async def gather(coroutines: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
@@ -179,15 +187,15 @@ class KeyedLock:
 
     def __init__(self) -> None:
         self._mutex = threading.Lock()
-        self._queues: dict[str, deque[Job[None]]] = {}
+        self._queues: dict[str, deque[Signal]] = {}
 
-    async def acquire(self, key: str, timeout: float, abort: Job[None] | None = None) -> bool:
+    async def acquire(self, key: str, timeout: float, abort: Signal | None = None) -> bool:
         with self._mutex:
             queue = self._queues.get(key)
             if queue is None:
                 self._queues[key] = deque()
                 return True
-            ticket: Job[None] = Job()
+            ticket: Signal = Future()
             queue.append(ticket)
         granted = False
         try:
@@ -197,7 +205,7 @@ class KeyedLock:
                 self._withdraw(key, queue, ticket)
         return granted
 
-    def _withdraw(self, key: str, queue: deque[Job[None]], ticket: Job[None]) -> None:
+    def _withdraw(self, key: str, queue: deque[Signal], ticket: Signal) -> None:
         with self._mutex:
             if ticket in queue:
                 queue.remove(ticket)
@@ -211,4 +219,4 @@ class KeyedLock:
                 del self._queues[key]
                 return
             ticket = queue.popleft()
-        ticket.finish()
+        fire(ticket)

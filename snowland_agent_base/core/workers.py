@@ -1,108 +1,71 @@
 """The package's threads: daemon workers for blocking calls, and one background event loop.
 
-Daemons, because a tool that hangs for ever must not keep the interpreter from exiting.
+`ThreadPoolExecutor` will not do. It joins its threads at exit, so a tool that hangs for ever would keep the
+interpreter alive, and its work queues once the pool is full.
 """
 
 import asyncio
 import contextvars
-import logging
 import os
 import threading
 from collections.abc import Awaitable, Callable
-from typing import Any, Generic, TypeVar, cast
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
 T = TypeVar("T")
 IDLE_SECONDS = 20.0
 
-_log = logging.getLogger("snowland")
-_callbacks_lock = threading.Lock()
+#: Something that happens once, such as an abort. Any thread or event loop can wait for it.
+Signal = Future[None]
 
 
-class Job(Generic[T]):
-    """A result that arrives later, from any thread. Much lighter than `concurrent.futures.Future`."""
-
-    __slots__ = ("_callbacks", "cancel", "done", "error", "value")
-
-    def __init__(self) -> None:
-        self.done = False
-        self.value: T | None = None
-        self.error: BaseException | None = None
-        self.cancel: Callable[[], object] = _cannot_cancel
-        self._callbacks: list[Callable[[], object]] = []
-
-    def finish(self, value: T | None = None, error: BaseException | None = None) -> None:
-        with _callbacks_lock:
-            if self.done:
-                return
-            self.value, self.error, self.done = value, error, True
-            callbacks, self._callbacks = self._callbacks, []
-        for callback in callbacks:
-            try:
-                callback()
-            except Exception:
-                _log.exception("A job's callback failed")
-
-    def when_done(self, callback: Callable[[], object]) -> None:
-        with _callbacks_lock:
-            if not self.done:
-                self._callbacks.append(callback)
-                return
-        callback()
-
-    def forget(self, callback: Callable[[], object]) -> None:
-        with _callbacks_lock:
-            if callback in self._callbacks:
-                self._callbacks.remove(callback)
-
-    def result(self) -> T:
-        if self.error is not None:
-            raise self.error
-        return cast(T, self.value)
+def fire(signal: Signal) -> None:
+    """Set a signal, which may have been set before."""
+    if not signal.done():
+        with suppress(InvalidStateError):
+            signal.set_result(None)
 
 
-def _cannot_cancel() -> None:
-    """A thread cannot be stopped; its result is simply not waited for."""
-
-
-_Work = tuple[Job[Any], contextvars.Context, Callable[..., Any], tuple[Any, ...]]
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    """The event loop that runs on this thread, if there is one."""
+    # This name is in `asyncio.__all__`. Unlike `get_running_loop`, it does not raise for the usual case.
+    return asyncio._get_running_loop()
 
 
 class _Worker:
-    __slots__ = ("wake", "work")
+    """A thread that takes one piece of work after another, until it has been idle for a while."""
 
-    def __init__(self, work: _Work) -> None:
-        self.work: _Work | None = work
+    def __init__(self, work: Callable[[], None]) -> None:
+        self.work: Callable[[], None] | None = work
         self.wake = threading.Lock()
         self.wake.acquire()
 
     def serve(self) -> None:
-        while True:
-            self._perform()
-            if not self.wake.acquire(timeout=IDLE_SECONDS):
-                try:
-                    _idle.remove(self)
-                    return
-                except ValueError:  # Picked just as it timed out.
-                    self.wake.acquire()
+        while self.work is not None:
+            self.work()
+            self.work = None
+            _idle.append(self)
+            self._await_work()
 
-    def _perform(self) -> None:
-        job, context, function, args = cast(_Work, self.work)
-        self.work = value = error = None
+    def _await_work(self) -> None:
+        if self.wake.acquire(timeout=IDLE_SECONDS):
+            return
         try:
-            value = context.run(function, *args)
-        except BaseException as raised:
-            error = raised
-        job.finish(value, error)
-        _idle.append(self)
+            _idle.remove(self)
+        except ValueError:  # It was picked just as it timed out.
+            self.wake.acquire()
 
 
 _idle: list[_Worker] = []
 
 
-def spawn(function: Callable[..., T], *args: Any) -> Job[T]:
+def spawn(function: Callable[..., T], *args: object) -> Future[T]:
     """Run a blocking function on a worker. Work never queues: with no idle worker, one more starts."""
-    job: Job[T] = Job()
-    work = (job, contextvars.copy_context(), function, args)
+    job: Future[T] = Future()
+    job.set_running_or_notify_cancel()  # A thread cannot be stopped, so `cancel` must do nothing.
+    work = partial(_perform, job, partial(contextvars.copy_context().run, function, *args))
     try:
         worker = _idle.pop()
     except IndexError:
@@ -113,9 +76,18 @@ def spawn(function: Callable[..., T], *args: Any) -> Job[T]:
     return job
 
 
+def _perform(job: Future[T], function: Callable[[], T]) -> None:
+    try:
+        value = function()
+    except BaseException as error:
+        job.set_exception(error)
+    else:
+        job.set_result(value)
+
+
 _loop: asyncio.AbstractEventLoop | None = None
 _loop_lock = threading.Lock()
-_tasks: set[asyncio.Task[None]] = set()
+_tasks: set[asyncio.Task[None]] = set()  # A loop holds its tasks only weakly.
 
 
 def background_loop() -> asyncio.AbstractEventLoop:
@@ -128,46 +100,52 @@ def background_loop() -> asyncio.AbstractEventLoop:
         return _loop
 
 
-def spawn_on(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[T]) -> Job[T]:
-    """Run an awaitable as a task of `loop`, from any thread."""
-    job: Job[T] = Job()
-    tasks: list[asyncio.Task[None]] = []
+class _TaskFuture(Future[T]):
+    """The result of a task. After `cancel` it is done only once the task has really ended."""
 
-    def start() -> None:
-        task = loop.create_task(_complete(job, awaitable))
-        tasks.append(task)
-        _tasks.add(task)  # A loop holds its tasks only weakly.
-        task.add_done_callback(ended)
+    def __init__(self, loop: asyncio.AbstractEventLoop, awaitable: Awaitable[T]) -> None:
+        super().__init__()
+        self._loop = loop
+        self._awaitable = awaitable
+        self._task: asyncio.Task[None] | None = None
 
-    def ended(task: asyncio.Task[None]) -> None:
+    def start(self) -> None:
+        self._task = self._loop.create_task(self._complete())
+        _tasks.add(self._task)
+        self._task.add_done_callback(self._ended)
+
+    def cancel(self) -> bool:
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())
+        return False
+
+    async def _complete(self) -> None:
+        try:
+            value = await self._awaitable
+        except GeneratorExit:  # The task was collected with its loop, so nobody waits for it.
+            raise
+        except BaseException as error:  # Raised in a task, a `SystemExit` would stop the shared loop.
+            self.set_exception(error)
+        else:
+            self.set_result(value)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
         _tasks.discard(task)
-        tasks.clear()
-        if not job.done:  # Cancelled before its first step.
-            if asyncio.iscoroutine(awaitable):
-                awaitable.close()
-            job.finish(error=asyncio.CancelledError())
+        self._task = None
+        if not self.done():  # It was cancelled before its first step.
+            if asyncio.iscoroutine(self._awaitable):
+                self._awaitable.close()
+            self.set_exception(asyncio.CancelledError())
 
-    def cancel() -> None:
-        if not loop.is_closed():
-            loop.call_soon_threadsafe(lambda: [task.cancel() for task in tasks])
 
-    job.cancel = cancel
-    if asyncio._get_running_loop() is loop:
-        start()
+def spawn_on(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[T]) -> Future[T]:
+    """Run an awaitable as a task of `loop`, from any thread."""
+    job = _TaskFuture(loop, awaitable)
+    if running_loop() is loop:
+        job.start()
     else:
-        loop.call_soon_threadsafe(start)
+        loop.call_soon_threadsafe(job.start)
     return job
-
-
-async def _complete(job: Job[T], awaitable: Awaitable[T]) -> None:
-    try:
-        value = await awaitable
-    except GeneratorExit:  # Collected with its loop, maybe while this thread holds the callbacks' lock.
-        raise
-    except BaseException as error:
-        job.finish(error=error)
-    else:
-        job.finish(value)
 
 
 def later(seconds: float, function: Callable[[], object]) -> None:
@@ -178,9 +156,10 @@ def later(seconds: float, function: Callable[[], object]) -> None:
 
 def _forget_threads() -> None:
     """A forked child has none of its parent's threads."""
-    global _loop, _loop_lock, _callbacks_lock
+    global _loop, _loop_lock
     _idle.clear()
-    _loop, _loop_lock, _callbacks_lock = None, threading.Lock(), threading.Lock()
+    _loop = None
+    _loop_lock = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):

@@ -169,7 +169,7 @@ async def _stream(run: Run, model: Any, messages: list[Any], options: dict[str, 
     chunks: list[Any] = []
 
     def take(chunk: Any) -> None:
-        if run._abort is not None and run._abort.done:
+        if run._abort is not None and run._abort.done():
             raise Aborted
         chunks.append(chunk := AIMessage(content=chunk) if isinstance(chunk, str) else chunk)
         gate.feed(text_of(chunk.content), bool(chunk.tool_calls or getattr(chunk, "tool_call_chunks", None)))

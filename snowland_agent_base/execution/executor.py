@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import random
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import islice
@@ -14,7 +15,7 @@ from ..core.errors import ConfigurationError, OutcomeUnknownError, ToolError, de
 from ..core.plain import new_id
 from ..core.run import current_run
 from ..core.state import Observation, failed, succeeded
-from ..core.workers import Job, spawn
+from ..core.workers import Signal, spawn
 from .json_schema import ArgumentError
 from .tools import WRITING, Arguments, Effect, Tool, ToolContext, as_tool
 
@@ -43,9 +44,9 @@ class Order:
     arguments: Arguments
     effect: Effect | None
     key: str
-    abort: Job[None] | None = None
+    abort: Signal | None = None
     # Attempts at a write that were still running when we stopped waiting for them.
-    stragglers: list[Job[Any]] = field(default_factory=list)
+    stragglers: list[Future[Any]] = field(default_factory=list)
 
     def context(self) -> ToolContext:
         run = current_run()
@@ -124,7 +125,7 @@ class ToolExecutor:
             value = await self._await(spawn(list, islice(value, MAX_YIELDED)), order)
         return value
 
-    async def _await(self, job: Job[Any], order: Order) -> Any:
+    async def _await(self, job: Future[Any], order: Order) -> Any:
         timeout = order.tool.timeout or self.timeout
         try:
             if not await waiting.wait_for(job, timeout, order.abort):
@@ -136,7 +137,7 @@ class ToolExecutor:
             else:
                 job.cancel()
             raise
-        if isinstance(job.error, asyncio.CancelledError):
+        if isinstance(job.exception(), asyncio.CancelledError):
             raise OutcomeUnknownError(f"{order.tool.name} was cancelled")
         return job.result()
 

@@ -16,7 +16,7 @@ from mcp.shared.exceptions import MCPError, SessionNotFoundError
 from ..core import waiting
 from ..core.errors import ConfigurationError, OutcomeUnknownError, ToolError, describe
 from ..core.plain import plain
-from ..core.workers import background_loop, spawn_on
+from ..core.workers import background_loop, running_loop, spawn_on
 from .mcp_transport import Server, http_statuses
 
 MAX_TOOLS = 10_000
@@ -183,7 +183,7 @@ def _first(error: BaseException) -> BaseException:
 
 
 def _other_loop() -> asyncio.AbstractEventLoop:
-    if background_loop() is asyncio._get_running_loop():
+    if background_loop() is running_loop():
         raise RuntimeError("mcp_tools() blocks, so an async tool must call it through asyncio.to_thread")
     return background_loop()
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from concurrent.futures import Future
 from typing import Any, Self
 
 from ..core import waiting
@@ -10,7 +11,7 @@ from ..core.errors import ConfigurationError, InputError, InputTypeError
 from ..core.middleware import Middleware, ModelRequest, Proceed
 from ..core.plain import plain
 from ..core.run import Event, Run
-from ..core.workers import Job, spawn
+from ..core.workers import spawn
 from ..ledger.database import open_database
 from ..runtime.inputs import checked_id
 from .entries import ACTORS, FORGET, KINDS, MAX_VALUE_CHARACTERS, entry_of, note
@@ -132,7 +133,7 @@ class _Recall(Middleware):
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._key = f"journal.{id(journal)}"
-        self._overdue: Job[str] | None = None
+        self._overdue: Future[str] | None = None
 
     async def model(self, run: Run, request: ModelRequest, proceed: Proceed) -> Any:
         scratch = run._root._scratch
@@ -148,7 +149,7 @@ class _Recall(Middleware):
 
     async def _read(self, run: Run) -> str:
         try:
-            if self._overdue is not None and not self._overdue.done:  # More reads would only pile up.
+            if self._overdue is not None and not self._overdue.done():  # More reads would only pile up.
                 raise TimeoutError("The journal has not answered an earlier read yet.")
             job = spawn(self._journal._summary, run.user_id, run.thread_id)
             if not await waiting.wait_for(job, RECALL_SECONDS, run._abort):

@@ -5,6 +5,7 @@ import concurrent.futures.thread  # noqa: F401  Exit hooks run last first, and a
 import os
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextvars import ContextVar
 
 from cachetools import LRUCache
@@ -12,13 +13,13 @@ from cachetools import LRUCache
 from ..core import waiting
 from ..core.errors import describe
 from ..core.run import log
-from ..core.workers import Job, spawn
+from ..core.workers import Signal, fire, spawn
 
 MAX_PENDING = 128
 PATIENCE = 30.0  # Seconds for which anyone waits on one write.
 
 _is_writing: ContextVar[bool] = ContextVar("snowland_memory_write", default=False)
-_unfinished: dict[Job[None], tuple["Writer", str]] = {}  # Oldest first, each with its writer and scope.
+_unfinished: dict[Signal, tuple["Writer", str]] = {}  # Oldest first, each with its writer and scope.
 
 
 class Writer:
@@ -26,16 +27,16 @@ class Writer:
         self._lock = threading.Lock()
         self._failures: LRUCache[str, str] = LRUCache(1000)
 
-    def pending(self, scope: str | None = None) -> list[Job[None]]:
+    def pending(self, scope: str | None = None) -> list[Signal]:
         """The unfinished writes of one user, or of all; oldest first. None for a write that is asking."""
         if not _unfinished or _is_writing.get():
             return []
         jobs = _unfinished.copy().items()
         return [job for job, (writer, owner) in jobs if writer is self and scope in (None, owner)]
 
-    def submit(self, scope: str, write: Callable[[], object]) -> Job[None] | None:
+    def submit(self, scope: str, write: Callable[[], object]) -> Signal | None:
         """Start a write, or return None if too many are unfinished."""
-        job: Job[None] = Job()
+        job: Signal = Future()
         with self._lock:
             if len(self.pending()) >= MAX_PENDING:
                 return None
@@ -48,9 +49,7 @@ class Writer:
             raise
         return job
 
-    def _perform(
-        self, job: Job[None], scope: str, write: Callable[[], object], earlier: list[Job[None]]
-    ) -> None:
+    def _perform(self, job: Signal, scope: str, write: Callable[[], object], earlier: list[Signal]) -> None:
         _is_writing.set(True)
         try:
             _wait(earlier)
@@ -61,7 +60,7 @@ class Writer:
                 self._failures[scope] = describe(error)
         finally:
             _unfinished.pop(job, None)
-            job.finish()
+            fire(job)
 
     def take_failure(self, scope: str) -> str | None:
         """Why a write of this user failed, once."""
@@ -73,7 +72,7 @@ class Writer:
         return _wait(self.pending(scope))
 
 
-def _wait(jobs: list[Job[None]]) -> bool:
+def _wait(jobs: list[Signal]) -> bool:
     return all(waiting.finish(waiting.wait_for(job, PATIENCE)) for job in jobs)
 
 

@@ -3,11 +3,12 @@
 import random
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ..core import waiting
-from ..core.workers import Job, spawn
+from ..core.workers import Signal, spawn
 from . import checkpoints
 from .checkpoints import Log
 from .session import Recent, Session, Threads
@@ -50,9 +51,9 @@ class DurableSession(Session):
         self.approval_ttl = threads.agent.approval_ttl
         self.log: Log | None = None
         self._deleted = False
-        self._under_way: Job[Any] | None = None
+        self._under_way: Future[Any] | None = None
 
-    async def _load(self, abort: Job[None] | None) -> None:
+    async def _load(self, abort: Signal | None) -> None:
         await self._hold(abort)
         if self.unread:
             return
@@ -62,7 +63,7 @@ class DurableSession(Session):
         if self.log.saved_at:
             self.idle_since = datetime.fromisoformat(self.log.saved_at).timestamp()
 
-    async def _hold(self, abort: Job[None] | None) -> None:
+    async def _hold(self, abort: Signal | None) -> None:
         pause = 0.005
         while not await self.io(self._acquire):
             if time.monotonic() > self._deadline:
@@ -111,7 +112,7 @@ class DurableSession(Session):
     async def _unload(self, clean: bool) -> None:
         if self._under_way is not None:
             # Not awaited here: a task that has been cancelled once may be cancelled at every wait.
-            self._under_way.when_done(lambda: spawn(self._release, False))
+            self._under_way.add_done_callback(lambda _: spawn(self._release, False))
         elif self._lease is not None:
             await self.io(self._release, clean)
 

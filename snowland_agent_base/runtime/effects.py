@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import os
 import time
+from concurrent.futures import Future
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ from ..core.errors import Aborted, LedgerError, describe
 from ..core.plain import canonical_json, plain
 from ..core.run import Run, log
 from ..core.state import Call, Observation, failed, succeeded
-from ..core.workers import Job, spawn
+from ..core.workers import spawn
 from ..execution import Tool
 from ..execution.executor import Order, may_have_happened, perform
 from ..ledger.database import Row
@@ -202,7 +203,7 @@ async def _perform_claimed(run: Run, order: Order) -> Observation:
     finally:
         for job in order.stragglers:
             _running.add((os.getpid(), order.key, id(job)))
-            job.when_done(partial(spawn, _record_late, run, order, job))
+            job.add_done_callback(partial(spawn, _record_late, run, order))
 
 
 async def _claim(run: Run, call: Call, order: Order) -> None:
@@ -210,7 +211,7 @@ async def _claim(run: Run, call: Call, order: Order) -> None:
     session, marked_before = run._session, "effect" in call
     call["effect"] = str(order.effect)
     await session.save()
-    if run._abort is not None and run._abort.done:
+    if run._abort is not None and run._abort.done():
         if not marked_before:
             del call["effect"]  # It never started, so the stopped turn owes it no outcome.
         raise Aborted
@@ -224,19 +225,21 @@ async def _claim(run: Run, call: Call, order: Order) -> None:
     await session.io(session.ledger._effects.claim, session.lease(), claim)
 
 
-def _record_late(run: Run, order: Order, job: Job[Any]) -> None:
+def _record_late(run: Run, order: Order, job: Future[Any]) -> None:
     """The result of a write that ended after we had stopped waiting for it."""
     effects: Effects = run._session.ledger._effects
     try:
-        if job.error is None and not inspect.isawaitable(job.value):
-            effects.record(order.key, "done", capped(job.value))
+        if job.exception() is None and not inspect.isawaitable(job.result()):
+            effects.record(order.key, "done", capped(job.result()))
             forget_reads(run)
         elif (
-            order.effect == "write" and isinstance(job.error, Exception) and not may_have_happened(job.error)
+            order.effect == "write"
+            and isinstance(job.exception(), Exception)
+            and not may_have_happened(job.exception())
         ):
-            effects.record(order.key, "failed", None, describe(job.error))
+            effects.record(order.key, "failed", None, describe(job.exception()))
         else:
-            if all(each.done for each in order.stragglers):
+            if all(each.done() for each in order.stragglers):
                 effects.mark_ended(order.key)
             return
         announce([each.agent for each in run._lineage()], effects.get(order.key), "late_result")

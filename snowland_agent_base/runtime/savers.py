@@ -6,6 +6,7 @@ from typing import Any
 
 from ..core import waiting
 from ..core.errors import ConfigurationError
+from ..core.workers import running_loop
 from ..ledger.database import Database, Postgres, Sqlite
 
 _SEARCH_PATH = "SELECT setting FROM pg_settings WHERE name = 'search_path' AND source = 'session'"
@@ -43,7 +44,7 @@ def dispatch(saver: Any, method: str, args: tuple[Any, ...]) -> Any:
 
 
 def _can_wait_on(loop: asyncio.AbstractEventLoop) -> bool:
-    return loop.is_running() and loop is not asyncio._get_running_loop()
+    return loop.is_running() and loop is not running_loop()
 
 
 def _on_loop(loop: asyncio.AbstractEventLoop | None, coroutine: Any) -> Any:

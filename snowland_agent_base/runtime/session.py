@@ -11,7 +11,7 @@ from ..core import waiting
 from ..core.errors import ThreadAccessError, ThreadBusyError
 from ..core.plain import new_id
 from ..core.state import Thread
-from ..core.workers import Job
+from ..core.workers import Signal
 from ..messages import Message
 
 if TYPE_CHECKING:
@@ -96,9 +96,7 @@ class Session:
     def ledger(self) -> "Ledger":
         return self.threads.ledger
 
-    async def open(
-        self, *, as_owner: bool = False, wait: bool = True, abort: Job[None] | None = None
-    ) -> None:
+    async def open(self, *, as_owner: bool = False, wait: bool = True, abort: Signal | None = None) -> None:
         """Wait for the thread and load it. `as_owner` acts for whoever the thread belongs to."""
         self._deadline = time.monotonic() + self._patience * wait
         if not await self.threads.locks.acquire(self.thread_id, self._patience * wait, abort):
@@ -117,7 +115,7 @@ class Session:
             f"Thread {self.thread_id!r} is still busy with another run after {seconds:g} s."
         )
 
-    async def _load(self, abort: Job[None] | None) -> None:
+    async def _load(self, abort: Signal | None) -> None:
         threads, key = self.threads, self.thread_id
         known = (threads.named.take(key) or threads.unnamed.take(key)) if self.named else None
         self.thread = known or Thread(key, self.user_id)

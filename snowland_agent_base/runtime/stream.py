@@ -3,13 +3,14 @@
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from ..core import waiting
 from ..core.errors import InputError, SnowlandError
 from ..core.run import Event, Run
-from ..core.workers import Job
+from ..core.workers import Signal, fire
 from .inputs import checked_text
 
 T = TypeVar("T")
@@ -28,18 +29,18 @@ class Feed(Generic[T]):
         self.closed = False
         self.error: BaseException | None = None
         self._start = start
-        self._grown: Job[None] = Job()
+        self._grown: Signal = Future()
         self._readers = self._read = 0
-        self._progress: Job[None] = Job()
+        self._progress: Signal = Future()
 
     def add(self, item: T) -> None:
         self.items.append(item)
-        grown, self._grown = self._grown, Job()
-        grown.finish()
+        grown, self._grown = self._grown, Future()
+        fire(grown)
 
     def close(self, error: BaseException | None = None) -> None:
         self.error, self.closed = error, True
-        self._grown.finish()
+        fire(self._grown)
 
     async def _has(self, position: int) -> bool:
         await self._start()
@@ -52,7 +53,7 @@ class Feed(Generic[T]):
                     raise self.error
                 return False
             self._read = position
-            self._progress.finish()
+            fire(self._progress)
             await waiting.wait_for(grown)
 
     def __iter__(self) -> Iterator[T]:
@@ -77,12 +78,12 @@ class Feed(Generic[T]):
 
     def _leave(self) -> None:
         self._readers -= 1
-        self._progress.finish()
+        fire(self._progress)
 
-    async def caught_up(self, abort: Job[None]) -> None:
+    async def caught_up(self, abort: Signal) -> None:
         while True:
-            progress = self._progress = Job()
-            if self._readers <= 0 or self._read >= len(self.items) or abort.done:
+            progress = self._progress = Future()
+            if self._readers <= 0 or self._read >= len(self.items) or abort.done():
                 return
             if not await waiting.wait_for(progress, PACE_SECONDS, abort):
                 self._readers = -MAX_QUEUED  # Too slow to wait for again.
@@ -129,8 +130,8 @@ class Stream:
         self._chunks: Feed[Any] = Feed(self._start)
         self._chunk_mode: Any = None
         self._text: Text | None = None
-        self._job: Job[Result] | None = None
-        self._abort: Job[None] = Job()
+        self._job: Future[Result] | None = None
+        self._abort: Signal = Future()
         self._steering: deque[str] = deque()
         self._follow_ups: deque[str] = deque()
         self._lock = threading.Lock()
@@ -152,7 +153,7 @@ class Stream:
         """The result, once the run has ended or paused. On an async stream, await it."""
         if not self._is_async:
             return waiting.finish(self._result())
-        return _Output(self._job.result()) if self._job and self._job.done else self._result()
+        return _Output(self._job.result()) if self._job and self._job.done() else self._result()
 
     @property
     def interrupted(self) -> bool:
@@ -182,13 +183,13 @@ class Stream:
 
     def abort(self) -> None:
         """Stop promptly. A write that is under way is not cut off: it is unknown until it reports back."""
-        self._abort.finish()
+        fire(self._abort)
 
     def _queue(self, queue: deque[str], text: str) -> bool:
         with self._lock:
             if len(queue) >= MAX_QUEUED:
                 raise InputError(f"More than {MAX_QUEUED} messages are queued on this run.")
-            if self._accepting and not self._abort.done:
+            if self._accepting and not self._abort.done():
                 queue.append(checked_text(text))
                 return True
             return False
@@ -197,7 +198,7 @@ class Stream:
         """The next turn's text. Steering that came too late for its turn becomes a turn itself."""
         with self._lock:
             queue = self._steering or self._follow_ups
-            self._accepting = bool(queue) and not self._abort.done
+            self._accepting = bool(queue) and not self._abort.done()
             return queue.popleft() if self._accepting else None
 
     async def _start(self) -> None:
@@ -205,11 +206,11 @@ class Stream:
             if self._job is not None:
                 return
             job = self._job = waiting.fork(self._work(self))
-        job.when_done(lambda: self._close(job.error))
+        job.add_done_callback(lambda _: self._close(job.exception()))
 
     async def _run_here(self) -> None:
-        job = self._job = Job()
-        job.finish(await self._work(self))
+        job = self._job = Future()
+        job.set_result(await self._work(self))
         self._close(None)
 
     def _close(self, error: BaseException | None) -> None:
@@ -222,11 +223,11 @@ class Stream:
         await self._start()
         assert self._job is not None
         self._events._readers = -MAX_QUEUED  # The reader may be the one waiting here.
-        self._events._progress.finish()
+        fire(self._events._progress)
         return await waiting.join(self._job)
 
     def _finished(self) -> Result:
-        if self._is_async and self._job is not None and not self._job.done:
+        if self._is_async and self._job is not None and not self._job.done():
             raise SnowlandError("This run is still going: `await` the stream first.")
         return waiting.finish(self._result())
 

@@ -58,10 +58,11 @@ async def decide(request: Request) -> Json:
     await waiting.wait_for(job)
     decided = view.approval(await _record(request))
     if decided["status"] == "pending":  # So the fault is the decision's, and the request stays open.
-        if isinstance(job.error, InputError):
-            raise invalid(job.error)
-        if isinstance(job.error, ApprovalError):
-            raise Refusal(409, "cannot_decide", str(job.error))
+        error = job.exception()
+        if isinstance(error, InputError):
+            raise invalid(error)
+        if isinstance(error, ApprovalError):
+            raise Refusal(409, "cannot_decide", str(error))
     return view.result(job.result().output, decided["run_id"]) | {"approval": decided}
 
 

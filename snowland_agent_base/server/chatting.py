@@ -56,7 +56,7 @@ async def chat(request: Request) -> Response:
     if not log.last:
         await waiting.wait_for(changed, service.settings.heartbeat_seconds)
     with log.lock:
-        refusal = ending.value and ending.value.refusal
+        refusal = ending.result().refusal if ending.done() else None
     if refusal is not None and refusal.status < 500:
         raise refusal
     return _streamed(request, log, follower)
@@ -118,7 +118,7 @@ async def run(request: Request) -> Json:
     """A run of yours, with its result once it has ended or paused."""
     log = await find_log(request)
     with log.lock:
-        result = log.ending.value and log.ending.value.result
+        result = log.ending.result().result if log.ending.done() else None
         return {"run_id": log.id, "thread_id": log.thread_id, "status": log.status, "result": result}
 
 

@@ -6,12 +6,13 @@ import threading
 import time
 import zlib
 from collections import OrderedDict, deque
+from concurrent.futures import Future
 from itertools import takewhile
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from ..core.plain import to_json
-from ..core.workers import Job
+from ..core.workers import Signal, fire
 from ..runtime.stream import Stream
 from .ids import public_run_id
 from .protocol import Refusal
@@ -62,12 +63,12 @@ class RunLog:
         self._decisions: set[str] = set()
         self._held: list[Json] = []  # Tokens that may yet turn out to be a thought.
         self._spelled = 0  # The checksum of the tokens since the last `retract`.
-        self.ending: Job[Ending] = Job()  # The next one while it runs, otherwise the latest.
+        self.ending: Future[Ending] = Future()  # The next one while it runs, otherwise the latest.
         # The events of a run that took over before this log's own request had written its ending.
         self.postponed: list[Json] | None = None
         self.checked_at = 0.0
         self.last = self.size = 0
-        self.changed: Job[None] = Job()
+        self.changed: Signal = Future()
         self.lock = threading.RLock()
         self._frames: deque[tuple[int, bytes]] = deque()
 
@@ -100,8 +101,8 @@ class RunLog:
     def go_on(self) -> None:
         with self.lock:
             self.status = "running"
-            if self.ending.done:
-                self.ending = Job()
+            if self.ending.done():
+                self.ending = Future()
 
     def relay(self, event: Json, hold: bool) -> None:
         """Add a run's event as its reader may see it. Held tokens go out with the answer, or never."""
@@ -119,8 +120,8 @@ class RunLog:
                 self.add(shown)
 
     def _wake(self) -> None:
-        changed, self.changed = self.changed, Job()
-        changed.finish()
+        changed, self.changed = self.changed, Future()
+        fire(changed)
 
     def decide(self, record: Json) -> None:
         """Tell of a decision once, whether it is read from the ledger first or heard from the run."""
@@ -155,7 +156,7 @@ class RunLog:
     def _add_end(self, result: Json | None, seconds: float | None, refusal: Refusal | None) -> None:
         self.go_on()
         frame = self.add({"type": "end", "result": result, "seconds": seconds})
-        self.ending.finish(Ending(self.last, frame, refusal))
+        self.ending.set_result(Ending(self.last, frame, refusal))
 
     def after(self, position: int, up_to: int) -> tuple[bytes, int]:
         """The next events, and the position after them."""

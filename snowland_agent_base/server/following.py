@@ -1,13 +1,13 @@
 """Following a run wherever it goes on: from its log while this worker has it, otherwise from storage."""
 
 import time
+from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from ..core import waiting
 from ..core.errors import LedgerError
 from ..core.plain import new_id
 from ..core.state import Thread
-from ..core.workers import Job
 from . import stored
 from .events import Ending, RunLog
 from .ids import address_of
@@ -100,13 +100,13 @@ def _tell_outcome(log: RunLog, result: Json) -> None:
 class Follower:
     """One reader of a log. It stops at `ending`; with None it reads on while approvals wait."""
 
-    def __init__(self, service: "Service", log: RunLog, position: int, ending: Job[Ending] | None) -> None:
+    def __init__(self, service: "Service", log: RunLog, position: int, ending: Future[Ending] | None) -> None:
         self._service, self._log, self._position = service, log, position
         self._ending, self._poll = ending, FIRST_POLL
 
     @property
     def _reached(self) -> Ending | None:
-        return None if self._ending is None else self._ending.value
+        return self._ending.result() if self._ending and self._ending.done() else None
 
     async def next(self) -> bytes | None:
         """The next bytes to send: events or a heartbeat. None when the stream is over."""

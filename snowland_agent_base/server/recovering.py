@@ -2,11 +2,12 @@
 
 import os
 import time
+from concurrent.futures import Future
 
 from ..core import waiting
 from ..core.errors import Aborted, SnowlandError, describe
 from ..core.run import log
-from ..core.workers import Job
+from ..core.workers import Signal, fire
 from ..graph import GraphAgent
 from . import stored
 from .protocol import Refusal
@@ -19,8 +20,8 @@ LONGEST_WAIT = 3600.0
 class Recovery:
     def __init__(self, runs: Runs) -> None:
         self._runs = runs
-        self._stop: Job[None] = Job()
-        self._watcher: Job[None] = Job()
+        self._stop: Signal = Future()
+        self._watcher: Signal = Future()
         self._watching: int | None = None  # The process that does; a forked worker must start again.
         self._under_way: set[str] = set()
         # A run that fails each time would otherwise cost a model call at every sweep.
@@ -30,18 +31,18 @@ class Recovery:
         agent, every = self._runs.agent, self._runs.settings.recover_seconds
         with self._runs.lock:
             # A watcher ends with its event loop, and a test client has one for each request.
-            watched = self._watching == os.getpid() and not self._watcher.done
+            watched = self._watching == os.getpid() and not self._watcher.done()
             if not watched and every and isinstance(agent, GraphAgent) and not self._runs.draining:
-                self._watching, self._stop, self._under_way = os.getpid(), Job(), set()
+                self._watching, self._stop, self._under_way = os.getpid(), Future(), set()
                 self._watcher = waiting.fork(self._watch(agent, every, self._stop))
 
     def stop(self) -> None:
         self._watching = None
-        self._stop.finish()
+        fire(self._stop)
 
-    async def _watch(self, agent: GraphAgent, every: float, stop: Job[None]) -> None:
+    async def _watch(self, agent: GraphAgent, every: float, stop: Signal) -> None:
         complained = False
-        while not stop.done:
+        while not stop.done():
             try:
                 await self._sweep(agent, stop)
                 complained = False
@@ -53,7 +54,7 @@ class Recovery:
                 complained = True
             await waiting.wait_for(stop, every)
 
-    async def _sweep(self, agent: GraphAgent, stop: Job[None]) -> None:
+    async def _sweep(self, agent: GraphAgent, stop: Signal) -> None:
         # Taken first: an attempt that is under way during the look-up hides its thread, and may then fail.
         with self._runs.lock:
             resting = self._failed.copy().keys() - self._under_way

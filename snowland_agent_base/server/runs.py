@@ -4,6 +4,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -13,7 +14,6 @@ from ..core.plain import new_id
 from ..core.run import Event
 from ..core.run import log as logger
 from ..core.state import Thread, new_turn
-from ..core.workers import Job
 from ..graph import GraphAgent
 from ..runtime.session import Session
 from ..runtime.stream import Stream
@@ -32,7 +32,7 @@ class Runs:
         self.agent, self.settings, self.logs = agent, settings, Logs()
         self.draining_since: float | None = None
         self.lock = threading.RLock()
-        self._jobs: set[Job[Any]] = set()
+        self._jobs: set[Future[Any]] = set()
         self._by_user: Counter[str] = Counter()
         self._sessions: dict[str, dict[RunLog, Session]] = {}  # Of the messages being answered, by thread.
         agent.on(self._hear)
@@ -48,17 +48,17 @@ class Runs:
         """Takes no lock, so a signal handler may call it."""
         self.draining_since = self.draining_since or time.monotonic()
 
-    def launch(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Job[T]:
+    def launch(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
         """Start work that outlives its request, and that a shutdown waits for."""
         with self.lock:
             self._admit("")
             return self._fork(work(), "")
 
-    def _fork(self, work: Coroutine[Any, Any, T], user_id: str) -> Job[T]:
+    def _fork(self, work: Coroutine[Any, Any, T], user_id: str) -> Future[T]:
         job = waiting.fork(work)
         self._jobs.add(job)
         self._by_user[user_id] += 1
-        job.when_done(lambda: self._dismiss(job, user_id))
+        job.add_done_callback(lambda _: self._dismiss(job, user_id))
         return job
 
     def _admit(self, user_id: str) -> None:
@@ -70,7 +70,7 @@ class Runs:
         if user_id and most_each and self._by_user[user_id] >= most_each:
             raise Refusal(429, "too_many_runs", f"Too many runs at once: one user may have {most_each}.")
 
-    def _dismiss(self, job: Job[Any], user_id: str) -> None:
+    def _dismiss(self, job: Future[Any], user_id: str) -> None:
         with self.lock:
             self._jobs.discard(job)
             self._by_user[user_id] -= 1
@@ -210,5 +210,5 @@ class Runs:
             jobs = list(self._jobs)
         for job in jobs:
             await waiting.wait_for(job, max(deadline - time.monotonic(), 0))
-        if left := sum(not job.done for job in jobs):
+        if left := sum(not job.done() for job in jobs):
             logger.warning("Shutting down with %d runs unfinished.", left)

@@ -227,7 +227,7 @@ def _built_in_tools(disclosure: Disclosure) -> dict[str, Callable[..., Any]]:
             raise SkillError(f"The skill {skill.name!r} has no scripts that may be run.")
         abort = run._abort
         return run_script(
-            skill.path, path, arguments or [], registry.script_timeout, lambda: bool(abort and abort.done)
+            skill.path, path, arguments or [], registry.script_timeout, lambda: bool(abort and abort.done())
         )
 
     # Their refusals would be the same at a second try.
