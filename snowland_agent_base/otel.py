@@ -4,20 +4,19 @@ The attribute names are literals because OpenTelemetry's own constants for them 
 """
 
 import re
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import __version__
 from .core.errors import ConfigurationError, Pause, describe, require
 from .core.plain import as_text, plain, to_json
-from .core.run import Run
-from .core.state import Call, Observation
 from .core.text import excerpt
-from .decision.model import Binding
 from .decision.reply import finish_reason, text_of
-from .execution import Tool
-from .runtime.parts import AgentParts
+from .state.calls import Call
+from .state.records import Observation
+from .state.run import Run
+from .wiring.parts import AgentParts
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, TracerProvider
@@ -38,12 +37,12 @@ def instrument(agent: A, tracer_provider: "TracerProvider | None" = None, *, con
     """
     if not isinstance(agent, AgentParts):
         raise ConfigurationError(f"Expected an agent or a flow; got {type(agent).__name__}.")
-    vars(agent)["_tracer"] = _Tracer(tracer_provider, content)
+    agent.wiring.tracer = _Tracer(tracer_provider, content)
     return agent
 
 
 class _Tracer:
-    """What `Run._traced` calls. A span is current during its work, so spans made there are its children."""
+    """A span is current during its work, so spans made there are its children."""
 
     def __init__(self, provider: "TracerProvider | None", content: bool) -> None:
         self._api = require("opentelemetry.trace", "otel")
@@ -51,35 +50,43 @@ class _Tracer:
         self._content = content
 
     async def agent(self, run: Run, work: Awaitable[None]) -> None:
-        turn, name, before = run._turn, run.agent.name, dict(run.usage)
-        attributes = {"gen_ai.agent.name": name, "gen_ai.provider.name": _provider(run.agent.llm)}
+        turn = run.turn
+        name = run.agent.name
+        before = run.usage.copy()
+        attributes = {
+            "gen_ai.agent.name": name,
+            "gen_ai.provider.name": _provider(getattr(run.agent, "llm", None)),
+        }
         operation = "invoke_agent"
         if hasattr(run.agent, "to_mermaid"):  # A flow.
             operation, attributes = "invoke_workflow", {"gen_ai.workflow.name": name}
         with self._span(run, operation, name, attributes) as span:
             await work
-            _set(span, {"snowland.route": turn["route"], "snowland.paused": turn["next"] == "paused" or None})
+            _set(span, {"snowland.route": turn.route, "snowland.paused": turn.next == "paused" or None})
             if run.parent is None:  # Sub-agents count into the same totals.
+                now = run.usage
                 spent = {
-                    key: n - before[key] for key, n in run.usage.items() if n and before.get(key) is not None
+                    "input_tokens": _more(now["input_tokens"], before["input_tokens"]),
+                    "output_tokens": _more(now["output_tokens"], before["output_tokens"]),
                 }
                 _set(span, _usage(spent))
             if self._content:  # Only now, because input middleware may have masked the message.
                 span.set_attribute("gen_ai.input.messages", to_json([_said("user", run.input)]))
-                if turn["answer"] is not None:
-                    said = _said("assistant", turn["answer"]) | {"finish_reason": "stop"}
+                if turn.answer is not None:
+                    said = _said("assistant", turn.answer) | {"finish_reason": "stop"}
                     span.set_attribute("gen_ai.output.messages", to_json([said]))
-            stream = run._root._stream
-            if not turn["success"] and stream is not None and stream._abort.done():
+            if not turn.success and run.facts.was_aborted:
                 span.set_attribute("snowland.aborted", True)
-            elif not turn["success"]:
+            elif not turn.success:
                 self._fail(span, _why_unsuccessful(run), None)
 
-    async def model(self, run: Run, work: Awaitable[Any], binding: Binding, messages: list[Any]) -> Any:
-        attributes = {"gen_ai.request.model": binding.name, "gen_ai.provider.name": _provider(binding.llm)}
-        with self._span(run, "chat", binding.name, attributes, self._api.SpanKind.CLIENT) as span:
+    async def model(
+        self, run: Run, work: Awaitable[Any], name: str, llm: object, sent: Sequence[object]
+    ) -> Any:
+        attributes = {"gen_ai.request.model": name, "gen_ai.provider.name": _provider(llm)}
+        with self._span(run, "chat", name, attributes, self._api.SpanKind.CLIENT) as span:
             if self._content:
-                span.set_attribute("gen_ai.input.messages", to_json([_message(each) for each in messages]))
+                span.set_attribute("gen_ai.input.messages", to_json([_message(each) for each in sent]))
             reply = await work
             if hasattr(reply, "response_metadata"):
                 _set(span, _response(reply))
@@ -89,14 +96,14 @@ class _Tracer:
                 span.set_attribute("gen_ai.output.messages", to_json([said]))
             return reply
 
-    async def tool(self, run: Run, work: Awaitable[Observation], call: Call, tool: Tool) -> Observation:
+    async def tool(self, run: Run, work: Awaitable[Observation], call: Call) -> Observation:
         attributes = {
-            "gen_ai.tool.name": tool.name,
+            "gen_ai.tool.name": call.tool,
             "gen_ai.tool.type": "function",
-            "gen_ai.tool.call.id": call["id"],
-            "gen_ai.tool.call.arguments": _bounded(call["tool_input"]) if self._content else None,
+            "gen_ai.tool.call.id": call.id,
+            "gen_ai.tool.call.arguments": _bounded(call.arguments) if self._content else None,
         }
-        with self._span(run, "execute_tool", tool.name, attributes) as span:
+        with self._span(run, "execute_tool", call.tool, attributes) as span:
             observation = await work
             if not observation["success"]:
                 error = str(observation["error"])
@@ -153,9 +160,13 @@ def _provider(llm: Any) -> str:
 
 
 def _why_unsuccessful(run: Run) -> str:
-    if any((step["observation"] or {}).get("status") == "unknown" for step in run.steps):
+    if any(step["observation"] and step["observation"].get("status") == "unknown" for step in run.steps):
         return "outcome_unknown"
-    return "fallback" if run._turn["route"] == "fallback" else "incomplete"
+    return "fallback" if run.turn.route == "fallback" else "incomplete"
+
+
+def _more(now: int | None, before: int | None) -> int | None:
+    return now - before if now and before is not None else None
 
 
 def _usage(counts: Any) -> dict[str, Any]:

@@ -17,7 +17,6 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
 from snowland_agent_base import GraphAgent, Tool
-from snowland_agent_base.ledger.effects import Effects
 
 from .children import die
 
@@ -81,10 +80,11 @@ class Snowland:
         )
 
     def die_at(self, boundary):
-        claim, record, bank = Effects.claim, Effects.record, self.bank
+        effects, bank = self.agent.wiring.store.effects, self.bank
+        claim, record = effects.claim, effects.record
         bank.die_at = boundary
-        Effects.claim = lambda *given: (bank.reach("before the claim"), claim(*given))
-        Effects.record = lambda *given: (record(*given), bank.reach("after the record"))
+        effects.claim = lambda *given: (bank.reach("before the claim"), claim(*given))
+        effects.record = lambda *given: (record(*given), bank.reach("after the record"))
 
     def say(self, thread, text):
         self.agent.invoke(text, thread)

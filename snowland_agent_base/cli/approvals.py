@@ -2,11 +2,11 @@
 
 import getpass
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..core.errors import ConfigurationError, InputError
+from ..core.errors import ApprovalError, ConfigurationError, InputError
 from .records import (
     AsJson,
     Target,
@@ -18,6 +18,9 @@ from .records import (
     print_records,
 )
 from .support import console, print_json, shown
+
+if TYPE_CHECKING:
+    from ..state.records import Decision
 
 app = typer.Typer(help="List, approve and reject the calls that wait for a person.", no_args_is_help=True)
 
@@ -39,11 +42,11 @@ def list_approvals(
     as_json: AsJson = False,
 ) -> None:
     """Show the approvals that wait, the oldest first."""
-    from ..runtime.inputs import checked_id
+    from ..core.inputs import checked_id
 
     thread = checked_id(thread, "--thread")
     with opened_ledger(target) as ledger:
-        records = ledger._approvals.decided(thread, limit) if past else ledger._approvals.pending(thread)
+        records = ledger.approvals.decided(thread, limit) if past else ledger.approvals.pending(thread)
     if as_json:
         print_json(records)
     elif records:
@@ -79,27 +82,25 @@ def reject(
 
 
 def _decide(
-    target: str, approval_id: str, decision: dict[str, Any], changes: Any, by: str | None, as_json: bool
+    target: str, approval_id: str, decision: "Decision", changes: Any, by: str | None, as_json: bool
 ) -> None:
-    from ..ledger.approvals import not_open
-    from ..runtime.inputs import checked_id
+    from ..core.inputs import required_id
 
     if is_database(target):
         raise ConfigurationError(
             "A decision goes on with the customer's turn, so it needs the agent: name it as module:agent."
         )
     with opened_agent(target) as agent:
-        approvals = agent._threads.ledger._approvals
-        record = approvals.get(checked_id(approval_id, "ID") or "")
+        record = agent.get_approval(required_id(approval_id, "ID"))
         if record is None:
-            raise not_open(None, approval_id)
+            raise ApprovalError.not_open(approval_id, None)
         if changes is not None:
             decision["tool_input"] = record["tool_input"] | changes
         stream = agent.resume(decision, record["thread_id"], approval_id=approval_id, approver=by or _login())
-        record = approvals.get(approval_id) or record
+        record = agent.get_approval(approval_id) or record
     seen = (event for event in stream if event["type"] == "observation" and event["id"] == approval_id)
     outcome = next((event["observation"] for event in seen), None)
-    report = {"approval": record, "outcome": outcome, "answer": stream.output["answer"]}
+    report: dict[str, Any] = {"approval": record, "outcome": outcome, "answer": stream.output["answer"]}
     report["pending"] = stream.output["approvals"]
     if as_json:
         print_json(report)

@@ -10,8 +10,8 @@ import typer
 
 from ..core.errors import ApprovalError, InputError, SnowlandError, ThreadAccessError, describe
 from ..core.plain import new_id
-from ..core.run import current_run
 from ..core.text import normalize
+from ..state.run import current_run
 from .support import console, shown
 from .transcript import DEMO_AGENT, TurnView, label, load_agent, own_screen, row, show_warnings
 
@@ -31,7 +31,7 @@ def command(
     thread: Annotated[str | None, typer.Option(help="A conversation to start or to continue.")] = None,
 ) -> None:
     """Talk to an agent, and decide its approvals."""
-    from ..runtime.inputs import checked_id
+    from ..core.inputs import checked_id
 
     user, thread = checked_id(user, "--user"), checked_id(thread, "--thread")
     with own_screen() as warnings:
@@ -190,6 +190,6 @@ class _Chat:
         if not isinstance(changes, dict):
             raise InputError("That is not a JSON object.")
         edited = {**request["tool_input"], **changes}
-        if tool := self.agent._toolbox.everything().get(request["tool"]):
+        if tool := self.agent.wiring.tools.everything().get(request["tool"]):
             tool.validate(edited)
         return edited

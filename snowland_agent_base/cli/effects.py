@@ -14,11 +14,10 @@ app = typer.Typer(help="List and settle the writes whose outcome is unknown.", n
 @app.command("list")
 def list_effects(target: Target, thread: Thread = None, as_json: AsJson = False) -> None:
     """Show the writes that may or may not have happened. Each id is also the call's idempotency key."""
-    from ..ledger.effects import public
-    from ..runtime.inputs import checked_id
+    from ..core.inputs import checked_id
 
     with opened_ledger(target) as ledger:
-        effects = [public(effect) for effect in ledger._effects.unknown(checked_id(thread, "--thread"))]
+        effects = [effect.to_record() for effect in ledger.effects.unknown(checked_id(thread, "--thread"))]
     if as_json:
         print_json(effects)
     elif effects:
@@ -37,13 +36,12 @@ def settle(
     as_json: AsJson = False,
 ) -> None:
     """Record what became of a write. The model is told at the thread's next turn."""
-    from ..ledger.effects import public
 
     if happened == not_happened:
         raise InputError("Say what you found: either --happened or --not-happened.")
     if not_happened and result is not None:
         raise InputError("A write that did not happen has no --result.")
-    effect = public(_settled(target, effect_id, happened, result))
+    effect = _settled(target, effect_id, happened, result)
     if as_json:
         print_json(effect)
     else:
@@ -51,13 +49,12 @@ def settle(
 
 
 def _settled(target: str, effect_id: str, happened: bool, result: str | None) -> Any:
-    from ..runtime.inputs import checked_id
-    from ..runtime.results import capped
+    from ..core.inputs import checked_id
+    from ..writes.outcomes import capped
 
     checked_id(effect_id, "ID")
     if is_database(target):
         with opened_ledger(target) as ledger:
-            return ledger._effects.settle_by_hand(effect_id, happened, capped(result))
+            return ledger.effects.settle_by_hand(effect_id, happened, capped(result)).to_record()
     with opened_agent(target) as agent:  # Through the agent, so that its listeners hear of it.
-        agent.settle_effect(effect_id, happened=happened, result=result)
-        return agent._threads.ledger._effects.get(effect_id)
+        return agent.settle_effect(effect_id, happened=happened, result=result)

@@ -1,7 +1,7 @@
 """What `snowland approvals` and `snowland effects` share: reaching a ledger, and showing its records."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -14,7 +14,7 @@ from .support import console, load_object, shown
 
 if TYPE_CHECKING:
     from ..graph import GraphAgent
-    from ..ledger import Ledger
+    from ..store import Ledger
 
 Target = Annotated[
     str, typer.Argument(help="An agent as module:name, or its database: sqlite:///file.db, postgresql://….")
@@ -37,7 +37,7 @@ def opened_agent(target: str) -> Iterator["GraphAgent"]:
             f"{target} is not a GraphAgent, so it keeps no records to be read from here."
         )
     with agent:
-        if not agent._threads.ledger._database.shared:
+        if not agent.ledger.database.shared:
             raise ConfigurationError(
                 f"{target} keeps its records in memory, where no other process sees them. "
                 'Give it checkpointer="sqlite:///agent.db".'
@@ -47,16 +47,16 @@ def opened_agent(target: str) -> Iterator["GraphAgent"]:
 
 @contextmanager
 def opened_ledger(target: str) -> Iterator["Ledger"]:
-    from ..ledger import Ledger
+    from ..store import Ledger
 
     if not is_database(target):
         with opened_agent(target) as agent:
-            yield agent._threads.ledger
+            yield agent.ledger
         return
     with closing(Ledger(target)) as ledger:
         # A mistyped address must not pass for an empty queue, nor be given tables.
-        if not ledger._database.version("ledger"):
-            where = getattr(ledger._database, "path", "That database")
+        if not ledger.database.version("ledger"):
+            where = getattr(ledger.database, "path", "That database")
             raise ConfigurationError(f"{where} holds no ledger. Name the agent's database, or module:agent.")
         yield ledger
 
@@ -68,7 +68,7 @@ def parsed_json(text: str, option: str) -> Any:
         raise InputError(f"{option} must be JSON: {error}.") from None
 
 
-def print_records(records: Sequence[dict[str, Any]], details: Sequence[str]) -> None:
+def print_records(records: Sequence[Mapping[str, Any]], details: Sequence[str]) -> None:
     """A block for each, as a table would cut or fold the ids and arguments that people must read exactly."""
     for record in records:
         console.print(

@@ -15,7 +15,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ..core.errors import ConfigurationError
-from ..core.run import Event, log
+from ..state.records import Event
+from ..state.run import log
 from .support import console, load_object, shown
 
 DEMO_AGENT = "snowland_agent_base.demo:build_agent"

@@ -8,6 +8,7 @@ from typing import Any
 
 from cachetools import TLRUCache
 
+from .errors import ConfigurationError
 from .plain import canonical_json
 
 MAX_ENTRIES = 10_000
@@ -86,3 +87,29 @@ class Cache:
                 "hits": self._hits,
                 "misses": self._misses,
             }
+
+
+class Caches:
+    """An agent's caches, each made on first use."""
+
+    NAMES = ("answers", "tools", "scenarios")
+
+    def __init__(self) -> None:
+        self._caches: dict[str, Cache] = {}
+
+    def __getitem__(self, name: str) -> Cache:
+        return self._caches.get(name) or self._caches.setdefault(name, Cache())
+
+    def invalidate(self, user_id: str | None) -> None:
+        for cache in list(self._caches.values()):
+            cache.invalidate(user_id)
+
+    def clear(self, name: str | None) -> None:
+        if name is not None and name not in self.NAMES:
+            raise ConfigurationError(f"There is no cache {name!r}; the caches are {', '.join(self.NAMES)}.")
+        for known, cache in list(self._caches.items()):
+            if name in (None, known):
+                cache.clear()
+
+    def stats(self) -> dict[str, dict[str, int]]:
+        return {name: self[name].stats() for name in self.NAMES}

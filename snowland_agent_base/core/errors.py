@@ -1,7 +1,9 @@
 """The errors that callers can catch. Each message names the cause and, where there is one, the remedy."""
 
 import importlib
+from collections.abc import Mapping
 from types import ModuleType
+from typing import Self
 
 
 class SnowlandError(Exception):
@@ -38,6 +40,16 @@ class ApprovalError(SnowlandError):
     def __init__(self, message: str, status: str = "unknown") -> None:
         super().__init__(message)
         self.status = status
+
+    @classmethod
+    def not_open(cls, approval_id: str, record: Mapping[str, object] | None) -> Self:
+        """The error for a request that does not exist, or has been decided."""
+        if record is None:
+            return cls(f"There is no approval {approval_id!r} here.")
+        if record["status"] == "expired":
+            return cls(f"Approval {approval_id} has expired; it must be requested again.", "expired")
+        by = f" by {record['approver']}" if record["approver"] else ""
+        return cls(f"Approval {approval_id} was already {record['status']}{by}.", str(record["status"]))
 
 
 class LedgerError(SnowlandError):

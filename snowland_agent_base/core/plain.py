@@ -10,6 +10,9 @@ from pydantic_core import to_jsonable_python
 
 from .text import storable
 
+JsonObject = dict[str, Any]
+Json = JsonObject | list[Any] | str | int | float | bool | None
+
 MAX_DEPTH = 64
 
 to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode

@@ -6,6 +6,7 @@ rate limiter in play, it comes down to `_generate`, the one method that every ch
 
 import inspect
 from contextvars import copy_context
+from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter, is_
 from typing import Any
@@ -16,6 +17,8 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import var_child_runnable_config
+
+from ..state.run import Run
 
 _WAY_IN = ("invoke", "ainvoke", "generate", "agenerate", "generate_prompt", "agenerate_prompt")
 _ways_in = attrgetter(*_WAY_IN)
@@ -70,18 +73,26 @@ def is_cached(model: Any) -> bool:
     return get_llm_cache() is not None if own is None else own is not False
 
 
-def is_observed(scratch: dict[str, Any]) -> bool:
+@dataclass(slots=True)
+class _Observed:
+    """Whether a callback was in force, while the context variables had the values with these ids."""
+
+    context: list[int] | None = None
+    answer: bool = False
+
+
+def is_observed(run: Run) -> bool:
     """Whether LangChain has a callback or a tracer in force."""
     callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
     if getattr(callbacks, "handlers", callbacks) or get_debug():
         return True
     # The rest are set through context variables, so the answer holds for a run until one of those changes.
     values = list(map(id, copy_context().values()))
-    known, observed = scratch.get("observed", (None, False))
-    if known != values:
-        observed = bool(CallbackManager.configure().handlers)
-        scratch["observed"] = (values, observed)
-    return bool(observed)
+    observed = run.local(_Observed)
+    if observed.context != values:
+        observed.answer = bool(CallbackManager.configure().handlers)
+        observed.context = values
+    return observed.answer
 
 
 def can_skip_invoke(model: Any, options: dict[str, Any]) -> bool:

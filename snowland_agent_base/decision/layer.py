@@ -1,55 +1,95 @@
 """The cascade: rules, FAQ, answer cache, scenarios, triage, the main model, the fallback."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from langchain_core.exceptions import ContextOverflowError, IncompleteStreamError, ModelError
 
+from ..core import waiting
 from ..core.errors import ConfigurationError, ScriptError, describe
-from ..core.middleware import ModelRequest
 from ..core.plain import as_list
-from ..core.replies import give_up
-from ..core.run import Run
-from .action import AgentAction
+from ..messages import aside
+from ..state.choices import AgentAction, Choice, RulePlan, checked_action
+from ..state.middleware import ModelRequest
+from ..state.replies import LimitReached, Reason, built_in_reply
+from ..state.run import Run
+from .briefing import Briefing
 from .model import ModelCaller, ModelCallError
-from .prompt import aside
 from .repeats import is_repeat, keeps_failing
-from .reply import _CUT_SHORT, UnreadableReplyError, finish_reason, read_reply
-from .rules import CASCADE, Shortcut
+from .reply import CUT_SHORT, UnreadableReplyError, finish_reason, read_reply
+from .rules import CASCADE, ModelAnswer, Shortcut
+
+__all__ = ["AgentAction", "ChatModel", "Chooser", "Decider", "DecisionLayer", "choice_of"]
 
 DEFAULT_PERSONA = "You are a helpful assistant. Answer in the user's language."
 _ANSWER_NOW = "Call no more tools: answer the user now, from the results above."
 _MAX_SHRINK = 8
 
 
-class Briefing(Protocol):
-    """What the agent knows that bears on a decision."""
+class ChatModel(Protocol):
+    """Any LangChain chat model, such as `build_llm()` gives."""
 
-    @property
-    def context(self) -> dict[str, Any]:
-        """The `ctx` of rules."""
-
-    @property
-    def tools(self) -> Mapping[str, Any]:
-        """The tools on offer now, by name."""
-
-    async def system(self, persona: str) -> str:
-        """The whole system prompt: the persona, skills, the subclass's context, memories and notices."""
+    def invoke(self, *args: Any, **kwargs: Any) -> object: ...
 
 
 class Decider(Protocol):
     """What an agent needs of a decision layer."""
 
-    def decide(self, run: Run, briefing: Briefing) -> Any:
+    def decide(self, run: Run, briefing: Briefing, /) -> object:
         """An `AgentAction`, or a list of calls. May be async."""
 
 
-class DecisionLayer:
-    """`max_prompt_tokens` defaults to 24,000, or to three quarters of a smaller model's window."""
+@dataclass(slots=True)
+class _InnerChoice:
+    """What one of our own layers chose, when a user's layer asked it."""
+
+    choice: Choice | None = None
+
+
+class Chooser(ABC):
+    """A decision layer of this package. It keeps its own limits, and waits only through the run."""
+
+    takes_steering = True
+
+    @abstractmethod
+    async def choose(self, run: Run, briefing: Briefing) -> Choice: ...
+
+    async def decide(self, run: Run, briefing: Briefing) -> list[AgentAction]:
+        """The next calls, or the answer. Override this to change what the layer decides."""
+        choice = run.local(_InnerChoice).choice = await self.choose(run, briefing)
+        return list(choice.actions)
+
+
+async def choice_of(decider: Decider, run: Run, briefing: Briefing) -> Choice:
+    """Ask any decision layer. A user's own counts as a model, and falls back if it fails."""
+    if getattr(decider.decide, "__func__", None) is Chooser.decide and isinstance(decider, Chooser):
+        return await decider.choose(run, briefing)
+    if run.turn.round >= run.agent.max_steps:
+        raise LimitReached
+    inner = run.local(_InnerChoice)
+    inner.choice = None
+    try:
+        decided = await waiting.call_either(decider.decide, run, briefing, abort=run.abort)
+        actions = [checked_action(each) for each in (decided if isinstance(decided, list) else [decided])]
+    except Exception as error:
+        return _fallback(run, describe(error), "fallback", None)
+    choice = inner.choice or Choice(route=run.turn.route or "model")
+    return replace(choice, actions=actions, uses_a_round=True)
+
+
+class DecisionLayer(Chooser):
+    """Tries its rules once for each message, and otherwise asks the model.
+
+    `fallback_answer` replaces the built-in apology when the model fails. An unreadable reply is asked for
+    again `max_parse_retries` times. `max_prompt_tokens` defaults to 24,000, or to three quarters of a
+    smaller model's window.
+    """
 
     def __init__(
         self,
-        llm: Any,
+        llm: ChatModel | None,
         system_prompt: str | None = None,
         rules: Shortcut | Iterable[Shortcut] | None = None,
         fallback_answer: str | None = None,
@@ -59,8 +99,10 @@ class DecisionLayer:
     ) -> None:
         if llm is not None and not hasattr(llm, "invoke"):
             raise ConfigurationError(f"`llm` must be a chat model, such as build_llm(...); got {llm!r}.")
-        self.llm, self.system_prompt = llm, system_prompt
-        self.fallback_answer, self.max_parse_retries = fallback_answer, max_parse_retries
+        self.llm = llm
+        self.system_prompt = system_prompt
+        self.fallback_answer = fallback_answer
+        self.max_parse_retries = max_parse_retries
         self._caller = ModelCaller(max_prompt_tokens)
         self.rules: list[Shortcut] = []
         for rule in as_list(rules):
@@ -72,107 +114,100 @@ class DecisionLayer:
         rules = [each for each in added if isinstance(each, Shortcut)]
         if len(rules) < len(added):
             raise ConfigurationError(f"Expected a Rule, Scenario, Triage or AnswerCache; got {rule!r}.")
-        self.rules = sorted([*self.rules, *rules], key=lambda known: CASCADE.index(known._route))
+        self.rules = sorted([*self.rules, *rules], key=lambda known: CASCADE.index(known.route))
 
-    async def decide(self, run: Run, briefing: Briefing) -> list[AgentAction]:
-        turn = run._turn
-        action = None
-        if turn["route"] is None:
-            action = await self._first_rule(run, briefing) if self.rules else None
-            turn["route"] = turn["route"] if action else "model"
-        elif turn["plan"] is not None:
-            action = await self._follow_rule(run, briefing, turn["plan"])
-        if action is not None:
-            return [action]
-        turn["plan"] = None
-        if turn["rounds"] >= run.agent.max_steps:
-            give_up(run, "step_limit")
-            return []
-        turn["rounds"] += 1
+    async def choose(self, run: Run, briefing: Briefing) -> Choice:
+        turn = run.turn
+        choice = None
+        if turn.route is None and self.rules:
+            choice = await self._first_rule(run, briefing)
+        elif isinstance(turn.plan, RulePlan):
+            choice = await self._follow_rule(run, briefing, turn.plan)
+        if choice is not None:
+            return choice
+        if turn.round >= run.agent.max_steps:
+            raise LimitReached
         return await self._ask_model(run, briefing)
 
-    async def _first_rule(self, run: Run, briefing: Briefing) -> AgentAction | None:
-        turn, context = run._turn, briefing.context
+    async def _first_rule(self, run: Run, briefing: Briefing) -> Choice | None:
         for rule in self.rules:
-            turn["route"], turn["plan"] = rule._route, {"rule": rule.name}
             try:
-                action = await rule._plan(run, context)
-                if action is not None:
-                    return checked(action)
+                action, _, plan = await rule.propose(run, briefing)
             except ScriptError:
                 raise
             except Exception as error:
-                run._degrade("decision", f"{rule.name}: {describe(error)}")
+                run.degrade("decision", f"{rule.name}: {describe(error)}")
+                continue
+            if action is not None:
+                return Choice([action], rule.route, plan or RulePlan(rule.name))
         return None
 
-    async def _follow_rule(self, run: Run, briefing: Briefing, plan: dict[str, Any]) -> AgentAction | None:
-        route = run._turn["route"]
-        named = [rule for rule in self.rules if rule.name == plan["rule"]]
-        rule = next((rule for rule in named if rule._route == route), named[0] if named else None)
-        try:
-            return await rule._follow(run, briefing.context) if rule else None
-        except Exception as error:
-            run._degrade("decision", f"{plan['rule']}: {describe(error)}")
+    async def _follow_rule(self, run: Run, briefing: Briefing, plan: RulePlan) -> Choice | None:
+        named = [rule for rule in self.rules if rule.name == plan.rule]
+        if not named:
             return None
+        # Triage starts a scenario under its own route, so the route only breaks a tie.
+        rule = next((rule for rule in named if rule.route == run.turn.route), named[0])
+        try:
+            action, _, following = await rule.follow(run, briefing, plan)
+        except Exception as error:
+            run.degrade("decision", f"{plan.rule}: {describe(error)}")
+            return None
+        return None if action is None else Choice([action], plan=following or plan)
 
-    async def _ask_model(self, run: Run, briefing: Briefing) -> list[AgentAction]:
+    async def _ask_model(self, run: Run, briefing: Briefing) -> Choice:
         if self.llm is None:
-            return self._fall_back(run, "No rule applies, and the agent has no model.")
+            return _fallback(
+                run, "No rule applies, and the agent has no model.", "fallback", self.fallback_answer
+            )
+        turn = run.turn
         system = await briefing.system(self.system_prompt or DEFAULT_PERSONA)
         messages = [message for message in run.messages if "withheld" not in message]
         request = ModelRequest(self.llm, system, messages, tuple(briefing.tools.values()))
-        must_answer = keeps_failing(run._turn)
-        retries, shrink = self.max_parse_retries, 1
+        must_answer = keeps_failing(turn)
+        retries = self.max_parse_retries
+        shrink = 1
         while True:
             sent = request.replace(tools=(), system=f"{system}\n\n{_ANSWER_NOW}") if must_answer else request
             try:
-                reply, binding = await self._caller.decide(run, sent, shrink)
-                actions = read_reply(reply, binding.names, binding.native)
-                if actions[0].is_final:
-                    # For the answer cache, which must not keep an answer that was cut short.
-                    run._scratch["said"] = (
-                        "" if finish_reason(reply) in _CUT_SHORT else actions[0].final_answer
-                    )
-                    return actions
-                if must_answer:
+                actions = await self._model_actions(run, sent, shrink)
+                if must_answer and not actions[0].is_final:
                     raise UnreadableReplyError(f"It kept calling {actions[0].tool}. {_ANSWER_NOW}")
-                if fresh := [a for a in actions if not (run._turn["tried"] and is_repeat(run._turn, a))]:
-                    return fresh
+                if fresh := [action for action in actions if not is_repeat(turn, action)]:
+                    return Choice(fresh, turn.route or "model", uses_a_round=True)
                 must_answer = True
                 continue
             except UnreadableReplyError as error:
                 problem = f"The model's reply was unusable. {error}"
                 repair = f"Your last reply could not be used. {error} Reply again, correctly."
-                request = request.replace(messages=[*messages, aside(repair, run._turn["rounds"])])
+                request = request.replace(messages=[*messages, aside(repair, turn.round + 1)])
             except ModelCallError as error:
                 problem = str(error)
                 if isinstance(error.cause, ContextOverflowError) and shrink < _MAX_SHRINK:
                     shrink *= 2
                     continue
                 if _moderated(error.cause):
-                    return self._withhold(run, problem)
+                    return _fallback(run, problem, "refused", self.fallback_answer)
                 if not _worth_retrying(error.cause):
                     retries = 0
             if retries <= 0:
-                return self._fall_back(run, problem)
+                return _fallback(run, problem, "fallback", self.fallback_answer)
             retries -= 1
 
-    def _withhold(self, run: Run, problem: str) -> list[AgentAction]:
-        """Sent again, the refused text would fail every later turn of the thread."""
-        for message in run._turn["messages"]:
-            message["withheld"] = True
-        return self._fall_back(run, problem, "refused")
-
-    def _fall_back(self, run: Run, problem: str, reason: str = "fallback") -> list[AgentAction]:
-        run._degrade("decision", problem)
-        run._turn["route"] = "fallback"
-        return [AgentAction(final_answer=give_up(run, reason, self.fallback_answer))]
+    async def _model_actions(self, run: Run, request: ModelRequest, shrink: int) -> list[AgentAction]:
+        reply, binding = await self._caller.decide(run, request, shrink)
+        actions = read_reply(reply, binding.names, binding.native)
+        if actions[0].is_final:
+            is_whole = finish_reason(reply) not in CUT_SHORT
+            run.local(ModelAnswer).text = str(actions[0].final_answer) if is_whole else ""
+        return actions
 
 
-def checked(action: Any) -> AgentAction:
-    if not isinstance(action, AgentAction) or not (action.tool or action.final_answer is not None):
-        raise ConfigurationError(f"Expected an AgentAction with a tool or a final answer; got {action!r}.")
-    return action
+def _fallback(run: Run, problem: str, reason: Reason, own_answer: str | None) -> Choice:
+    run.degrade("decision", problem)
+    action = AgentAction(final_answer=own_answer or built_in_reply(run, reason))
+    # Sent again, a text that moderation refused would fail every later turn of the thread.
+    return Choice([action], "fallback", uses_a_round=True, success=False, withhold=reason == "refused")
 
 
 def _moderated(error: Exception) -> bool:
@@ -184,7 +219,6 @@ def _worth_retrying(error: Exception) -> bool:
     """Clients that raise LangChain's model errors have done their own retrying."""
     if isinstance(error, ModelError):
         return isinstance(error, IncompleteStreamError) and not getattr(error, "_was_retried", False)
-    status = getattr(error, "status_code", None) or getattr(
-        getattr(error, "response", None), "status_code", None
-    )
+    response = getattr(error, "response", None)
+    status = getattr(error, "status_code", None) or getattr(response, "status_code", None)
     return status is None and "status_code: 4" not in str(error)

@@ -12,11 +12,11 @@ from langchain_core.runnables import RunnableBinding
 
 from ..core import waiting
 from ..core.errors import Aborted, ConfigurationError, ScriptError, describe
-from ..core.middleware import ModelRequest
 from ..core.plain import to_json
-from ..core.run import Run
 from ..core.text import estimate_tokens
 from ..llm.names import wire_name
+from ..state.middleware import ModelRequest
+from ..state.run import Run
 from . import direct
 from .chunks import join_chunks
 from .prompt import render
@@ -85,8 +85,8 @@ class ModelCaller:
 
     async def decide(self, run: Run, request: ModelRequest, shrink: int = 1) -> tuple[AIMessage, Binding]:
         """The main model's reply, through the agent's middleware, and the binding that it answered."""
-        chain = run.agent._chains["model"]
-        if not chain.methods:
+        chain = run.config.middleware.model
+        if not chain:
             binding = self.binding(request.model, request.tools)
             return await self._send(run, request, binding, binding.style, shrink, True), binding
         used = [self.binding(request.model, request.tools)]
@@ -124,17 +124,17 @@ class ModelCaller:
         self, run: Run, request: ModelRequest, binding: Binding, style: str, shrink: int, answers: bool
     ) -> AIMessage:
         budget = (self.max_prompt_tokens or binding.budget) // shrink - binding.tool_tokens * binding.native
-        messages = render(request, style, max(budget, 200), run._thread.memo if answers else {})
+        messages = render(request, style, max(budget, 200), run.thread.rendered if answers else {})
         options = binding.options | request.options if request.options else binding.options
-        if direct.is_tapped() and any(each.agent._chains["answer"].methods for each in run._lineage()):
+        if direct.is_tapped() and any(each.config.middleware.answer for each in run.lineage()):
             options = options | {"config": {"tags": ["nostream"]}}  # LangGraph would show the text unchecked.
         model, started = binding.target, time.perf_counter()
         run.usage["model_calls"] += 1
         if binding.rebinds and len(self._bindings) > 1:
             model.bind_tools(binding.rebinds)
         try:
-            streamed = answers and run._stream is not None and not run.agent._chains["answer"].methods
-            streamed = streamed and "muted" not in run._scratch  # A flow's agent that is not its last node.
+            is_watched = run.watcher is not None and run.watcher.wants_tokens
+            streamed = answers and is_watched and not run.config.middleware.answer
             joined = streamed or (request.tools and binding.native and direct.streams_anyway(binding.bare))
             if joined and not direct.is_cached(binding.bare):
                 if style == "tongyi":  # Its cumulative chunks lose repeated text.
@@ -143,7 +143,9 @@ class ModelCaller:
                 work = _stream(run, model, messages, options, gate)
             else:
                 work = _invoke(run, model, messages, options)
-            reply = await run._traced("model", work, binding, messages)
+            reply = await (
+                run.tracer.model(run, work, binding.name, binding.llm, messages) if run.tracer else work
+            )
         except ScriptError:
             raise
         except Exception as error:
@@ -157,7 +159,7 @@ class ModelCaller:
 
 
 async def _invoke(run: Run, model: Any, messages: list[Any], options: dict[str, Any]) -> Any:
-    skip = direct.can_skip_invoke(model, options) and not direct.is_observed(run._scratch)
+    skip = direct.can_skip_invoke(model, options) and not direct.is_observed(run)
     if waiting.blocking() or not direct.is_async(model.__class__, False):
         reply = await run.call(partial(model._generate if skip else model.invoke, messages, **options))
     else:
@@ -169,7 +171,7 @@ async def _stream(run: Run, model: Any, messages: list[Any], options: dict[str, 
     chunks: list[Any] = []
 
     def take(chunk: Any) -> None:
-        if run._abort is not None and run._abort.done():
+        if run.is_aborted:
             raise Aborted
         chunks.append(chunk := AIMessage(content=chunk) if isinstance(chunk, str) else chunk)
         gate.feed(text_of(chunk.content), bool(chunk.tool_calls or getattr(chunk, "tool_call_chunks", None)))
@@ -198,10 +200,8 @@ async def _stream(run: Run, model: Any, messages: list[Any], options: dict[str, 
 
 def _count(run: Run, reply: AIMessage, binding: Binding, started: float) -> None:
     given: Any = reply.usage_metadata or reply.response_metadata.get("token_usage") or {}
-    usage = run.usage
-    for key in ("input_tokens", "output_tokens"):
-        usage[key] = None if usage[key] is None or given.get(key) is None else usage[key] + given[key]
-    if run._listeners:
+    run.count_tokens(given.get("input_tokens"), given.get("output_tokens"))
+    if run.listeners:
         run.emit(
             "model",
             model=binding.name,

@@ -5,10 +5,10 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from ..core.middleware import ModelRequest
 from ..core.plain import to_json
 from ..core.text import estimate_tokens, excerpt
 from ..llm.names import wire_name
+from ..state.middleware import ModelRequest
 
 # Old messages leave in blocks, so that the prompt's prefix stays the same, and cached, for several turns.
 _BLOCK = 16
@@ -29,11 +29,6 @@ def message_tokens(message: Mapping[str, Any]) -> int:
 def opens_turn(message: Mapping[str, Any]) -> bool:
     """Steering and a request for repair come in the user's role too, but within a turn's rounds."""
     return message["role"] == "user" and "_round" not in message
-
-
-def aside(text: str, rounds: int) -> Any:
-    """A user's message within a turn, at which no trimming may start."""
-    return {"role": "user", "content": text, "_round": rounds}
 
 
 def fit(messages: list[Any], budget: int) -> list[Any]:

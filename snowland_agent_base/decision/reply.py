@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.plain import as_text, plain
 from ..llm.response import UNPARSABLE
-from .action import AgentAction
+from ..messages import Wire
+from ..state.choices import AgentAction
 
 if TYPE_CHECKING:
     from langchain_core.messages import AIMessage
 
 MAX_CALLS = 64
 PROTOCOL_KEYS = frozenset({"thought", "tool", "tool_input", "final_answer"})
-_CUT_SHORT = frozenset({"length", "max_tokens", "MAX_TOKENS", "content_filter"})
+CUT_SHORT = frozenset({"length", "max_tokens", "MAX_TOKENS", "content_filter"})
 _OBJECT_START = re.compile(r'\{\s*["}]')
 _CALL_BLOCKS = ("tool_use", "tool_call", "tool_call_chunk", "function_call", "input_json_delta")
 
@@ -124,7 +125,7 @@ def _arguments(value: Any, name: str) -> dict[str, Any]:
 
 
 def _check_complete(message: "AIMessage", count: int) -> None:
-    if finish_reason(message) in _CUT_SHORT:
+    if finish_reason(message) in CUT_SHORT:
         raise UnreadableReplyError("It was cut short, so its tool call was not run. Be briefer.")
     if count > MAX_CALLS:
         raise UnreadableReplyError(f"It made more than {MAX_CALLS} calls at once.")
@@ -143,7 +144,7 @@ def _native_calls(message: "AIMessage", offered: Mapping[str, str], thought: str
         _arguments(raw["args"] or "", raw["name"])
     for raw in extras.get("tool_calls") or ():
         _arguments(raw.get("function", {}).get("arguments"), raw.get("function", {}).get("name"))
-    wire: dict[str, Any] = {"content": text}
+    wire: Wire = {"content": text}
     if isinstance(message.content, list):
         kept = [b for b in message.content if isinstance(b, str) or b.get("type") not in _CALL_BLOCKS]
         wire["content"] = plain(kept)
@@ -153,7 +154,7 @@ def _native_calls(message: "AIMessage", offered: Mapping[str, str], thought: str
     for call in message.tool_calls:
         name = offered.get(call["name"], call["name"]) or "unnamed"
         arguments = _arguments(call["args"], name)
-        actions.append(AgentAction(thought, name, arguments, _wire={**wire, "id": call["id"]}))
+        actions.append(AgentAction(thought, name, arguments, wire={**wire, "id": call["id"]}))
         thought = ""
     return actions
 

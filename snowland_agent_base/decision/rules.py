@@ -2,104 +2,143 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, TypedDict
 
-from ..core import waiting
 from ..core.errors import ConfigurationError
-from ..core.run import Run
-from .action import AgentAction
+from ..core.plain import JsonObject
+from ..state.choices import AgentAction, RulePlan, checked_action
+from ..state.records import Route
+from ..state.run import Run
+from ..state.thread import Note
+from .briefing import Briefing, Setup
 
-CASCADE = ("rule", "faq", "cache", "scenario", "triage")
+CASCADE: tuple[Route, ...] = ("rule", "faq", "cache", "scenario", "learned", "triage")
 Context = dict[str, Any]
 
 
+class Proposal(NamedTuple):
+    """A rule's action, or None to pass. `why` is for `snowland explain`; `plan` comes back to `follow`."""
+
+    action: AgentAction | None
+    why: str
+    plan: RulePlan | None = None
+
+
+def pass_over(why: str) -> Proposal:
+    return Proposal(None, why)
+
+
 class Shortcut:
-    """What the cascade asks of every kind of rule. Kinds are tried in the order of `CASCADE`.
+    """What the cascade asks of every kind of rule. Kinds are tried in the order of `CASCADE`."""
 
-    Before `_plan` is called, the turn's route is this rule's, and `run._turn["plan"]` is a JSON dict that
-    names it and is free for its notes.
-    """
-
-    _route: ClassVar[str]
+    route: ClassVar[Route]
     name: str
 
-    def _check(self, agent: Any) -> None:
-        """Raise `ConfigurationError` if this rule cannot work in `agent`. Called before its first run."""
+    def check(self, setup: Setup) -> None:
+        """Raise `ConfigurationError` if this rule cannot work in that agent. Called before its first run."""
 
-    async def _plan(self, run: Run, context: Context) -> AgentAction | None:
-        """The turn's first action, or None to pass."""
+    async def propose(self, run: Run, briefing: Briefing) -> Proposal:
+        """The turn's first action."""
         raise NotImplementedError
 
-    async def _follow(self, run: Run, context: Context) -> AgentAction | None:
-        """The action after this rule's last call (`run.steps[-1]`), or None to hand over to the model."""
+    async def follow(self, run: Run, briefing: Briefing, plan: RulePlan) -> Proposal:
+        """The action after this rule's last call, `run.steps[-1]`. If it passes, the model goes on."""
         step = run.steps[-1]
         answer = step["action"]["final_answer"]
-        return AgentAction(final_answer=answer) if answer and step["observation"]["success"] else None
+        if answer and step["observation"] and step["observation"]["success"]:
+            return Proposal(AgentAction(final_answer=answer), "its call succeeded")
+        return pass_over("the model words the outcome")
 
-    async def _learn(self, run: Run, answer: str) -> None:
+    async def learn(self, run: Run, briefing: Briefing, answer: str) -> None:
         """Hear how a turn was answered, whoever decided it."""
 
 
-def pass_over(run: Run, why: str) -> AgentAction | None:
-    """Pass, and leave the reason for `snowland explain`."""
-    run._scratch["why"] = why
-    return None
+@dataclass(slots=True)
+class ModelAnswer:
+    """The whole answer that a model gave in this run, before middleware. Empty if it was cut short."""
+
+    text: str = ""
 
 
-async def persona_of(run: Run) -> str | None:
+async def persona_of(briefing: Briefing) -> str | None:
     """The persona that the main model would be given for this message."""
-    agent, scratch = run.agent, run._scratch
-    if "persona" not in scratch and agent._overrides("_build_system_prompt"):
-        scratch["persona"] = await waiting.call_either(agent._build_system_prompt, run.input, run.perception)
-    persona: str | None = scratch.get("persona") or agent.decision.system_prompt
-    return persona
+    return await briefing.persona() or briefing.setup.system_prompt
 
 
-def is_seconds(value: Any) -> bool:
+def is_seconds(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and value > 0
 
 
-def remember_question(run: Run, question: dict[str, Any]) -> None:
+class SlotQuestion(TypedDict):
+    """A scenario has asked for `slot`, and has `slots` so far."""
+
+    scenario: str
+    slot: str
+    slots: JsonObject
+
+
+class _AskedQuestion(SlotQuestion):
+    """It was asked when the thread had `at` messages, in answer to the one that begins with `after`."""
+
+    at: int
+    after: str
+
+
+_QUESTION = Note[_AskedQuestion]("question")
+
+
+def remember_question(run: Run, question: SlotQuestion) -> None:
     """Note that this turn leaves a scenario's question open for the next message."""
-    run._thread.notes["question"] = {**question, "at": len(run._thread.messages), "after": run.input[:200]}
+    _QUESTION.write(run.thread, {**question, "at": len(run.thread.messages), "after": run.input[:200]})
 
 
-def open_question(run: Run) -> dict[str, Any] | None:
-    """The question that the last turn left open. Once anything else is said, a bare "A1001" may be the
-    answer to that instead, so the question lapses."""
-    question: dict[str, Any] | None = run._thread.notes.get("question")
+def open_question(run: Run) -> SlotQuestion | None:
+    """The question that the last turn left open.
+
+    Once anything else is said, a bare "A1001" may be the answer to that instead, so the question lapses.
+    """
+    question = _QUESTION.read(run.thread)
     if question is None:
         return None
-    since = run._thread.messages[question["at"] :]
+    since = run.thread.messages[question["at"] :]
     return question if len(since) == 2 and since[0]["content"][:200] == question["after"] else None
 
 
 class Rule(Shortcut):
-    """When `predicate(text, ctx)` is true, take `action`: an `AgentAction`, or a function of the same two
-    arguments that returns one (or None, to pass after all). Both should be quick: they run inline."""
+    """When `predicate(text, ctx)` is true, take `action` without asking the model.
 
-    _route = "rule"
+    `action` is an `AgentAction`, or a function of the same two arguments that returns one, or None to pass
+    after all. Both should be quick: they run inline.
+    """
+
+    route = "rule"
 
     def __init__(
         self,
         name: str,
-        predicate: Callable[[str, Context], Any],
-        action: AgentAction | Callable[[str, Context], Any],
+        predicate: Callable[[str, Context], object],
+        action: AgentAction | Callable[[str, Context], object],
     ) -> None:
         if not callable(predicate) or not (isinstance(action, AgentAction) or callable(action)):
             raise ConfigurationError(f"Rule {name!r} needs a predicate, and an AgentAction or a function.")
-        self.name, self.predicate, self.action = name, predicate, action
+        self.name = name
+        self.predicate = predicate
+        self.action = action
 
     def __repr__(self) -> str:
         return f"Rule({self.name!r})"
 
-    async def _plan(self, run: Run, context: Context) -> AgentAction | None:
+    async def propose(self, run: Run, briefing: Briefing) -> Proposal:
+        context = briefing.context
         if not await _evaluate(run, self.predicate, context):
-            return pass_over(run, "its predicate is false")
-        action, run._scratch["why"] = self.action, "its predicate is true"
-        return action if isinstance(action, AgentAction) else await _evaluate(run, action, context)
+            return pass_over("its predicate is false")
+        if isinstance(self.action, AgentAction):
+            return Proposal(self.action, "its predicate is true")
+        action = await _evaluate(run, self.action, context)
+        return Proposal(None if action is None else checked_action(action), "its predicate is true")
 
 
-async def _evaluate(run: Run, function: Callable[[str, Context], Any], context: Context) -> Any:
+async def _evaluate(run: Run, function: Callable[[str, Context], object], context: Context) -> object:
     value = function(run.input, context)
     return await run.wait(value) if value and inspect.isawaitable(value) else value

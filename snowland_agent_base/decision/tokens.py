@@ -4,8 +4,9 @@ import json
 import re
 import threading
 
-from ..core.run import Run
 from ..core.workers import later
+from ..state.run import Run
+from ..state.tokens import retract_tokens, send_tokens
 
 # Text that precedes a tool call is a thought, but only the call reveals that. So while tools are on offer,
 # the opening of a reply waits this long. What has gone out before a later call is taken back by `retract`.
@@ -18,24 +19,6 @@ _NAMES_A_TOOL = re.compile(r'(?<!\\)"tool"\s*:\s*"[^"]')
 _WHOLE_CHARACTERS = re.compile(
     r'(?:[^"\\]+|\\["\\/bfnrt]|\\u[dD][89abAB]\w\w\\u[0-9a-fA-F]{4}|\\u(?![dD][89abAB])[0-9a-fA-F]{4})*'
 )
-
-
-def send_tokens(run: Run, text: str, tentative: bool) -> None:
-    run._scratch["sent"] = run._scratch.get("sent", "") + text
-    run.emit("token", text=text, **({"tentative": True} if tentative else {}))
-
-
-def retract_tokens(run: Run) -> None:
-    if run._scratch.pop("sent", ""):
-        run.emit("retract")
-
-
-def finish_tokens(run: Run, answer: str) -> None:
-    """Make the tokens since the last `retract` add up to `answer`."""
-    if not answer.startswith(run._scratch.get("sent", "")):
-        retract_tokens(run)
-    if rest := answer[len(run._scratch.pop("sent", "")) :]:
-        run.emit("token", text=rest)
 
 
 class AnswerText:
@@ -116,7 +99,7 @@ class TokenGate:
             if self._shut or not text:
                 return
             if self._held is None:
-                send_tokens(self._run, text, self._tentative)
+                send_tokens(self._run, text, tentative=self._tentative)
                 return
             if not self._held:
                 later(HOLD_SECONDS, self.release)
@@ -126,7 +109,7 @@ class TokenGate:
         with self._lock:
             held, self._held = self._held, None
             for text in () if self._shut else held or ():
-                send_tokens(self._run, text, self._tentative)
+                send_tokens(self._run, text, tentative=self._tentative)
 
     def shut(self) -> None:
         with self._lock:

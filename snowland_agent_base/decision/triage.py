@@ -3,14 +3,15 @@
 from typing import Any
 
 from ..core.errors import ConfigurationError
-from ..core.middleware import ModelRequest
 from ..core.plain import to_json
-from ..core.run import Run
 from ..core.text import excerpt
-from .action import AgentAction
+from ..state.choices import AgentAction
+from ..state.middleware import ModelRequest
+from ..state.run import Run
+from .briefing import Briefing, Setup
 from .model import ModelCaller
 from .reply import UnreadableReplyError, first_object, split_reasoning
-from .rules import Context, Shortcut, pass_over, persona_of
+from .rules import ModelAnswer, Proposal, Shortcut, pass_over, persona_of
 from .scenarios import Scenario
 
 MAX_MESSAGE = 2_000
@@ -35,7 +36,8 @@ class Triage(Shortcut):
     `instructions` are added to its prompt. With `direct_replies=False` it never speaks to the customer.
     """
 
-    _route = name = "triage"
+    route = "triage"
+    name = "triage"
 
     def __init__(self, llm: Any, *, instructions: str | None = None, direct_replies: bool = True) -> None:
         if not hasattr(llm, "invoke"):
@@ -46,17 +48,17 @@ class Triage(Shortcut):
     def __repr__(self) -> str:
         return "Triage()"
 
-    def _check(self, agent: Any) -> None:
-        if sum(isinstance(rule, Triage) for rule in agent.decision.rules) > 1:
+    def check(self, setup: Setup) -> None:
+        if sum(isinstance(rule, Triage) for rule in setup.rules) > 1:
             raise ConfigurationError("An agent can have only one Triage.")
 
-    async def _plan(self, run: Run, context: Context) -> AgentAction | None:
-        scenarios = {rule.name: rule for rule in run.agent.decision.rules if isinstance(rule, Scenario)}
+    async def propose(self, run: Run, briefing: Briefing) -> Proposal:
+        scenarios = {rule.name: rule for rule in briefing.setup.rules if isinstance(rule, Scenario)}
         if len(run.input) > MAX_MESSAGE or not (scenarios or self.direct_replies):
-            return pass_over(run, "the message is too long" if scenarios else "there is nothing to choose")
-        if any(turn["calls"] for turn in run._thread.turns):
-            return pass_over(run, "an approval is pending, of which only the main model is told")
-        request = ModelRequest(self.llm, await self._prompt(run, scenarios), _recent(run))
+            return pass_over("the message is too long" if scenarios else "there is nothing to choose")
+        if any(turn.calls for turn in run.thread.turns):
+            return pass_over("an approval is pending, of which only the main model is told")
+        request = ModelRequest(self.llm, await self._prompt(briefing, scenarios), _recent(run))
         choice = first_object(split_reasoning(await self._caller.complete(run, request))[1])
         if choice is None:
             raise UnreadableReplyError("The light model's reply held no complete JSON object.")
@@ -65,19 +67,20 @@ class Triage(Shortcut):
         name = name if route == "scenario" else choice.get("route")  # Small models put the name there.
         if isinstance(name, str) and name in scenarios and route not in ("model", "reply"):
             slots = choice.get("slots")
-            return scenarios[name]._chosen(run, context, slots if isinstance(slots, dict) else {})
+            return scenarios[name].chosen(run, briefing, slots if isinstance(slots, dict) else {})
         if route == "reply" and self.direct_replies and _is_speech(reply):
-            run._scratch["why"] = "the light model replies"
-            run._scratch["said"] = answer = str(reply).strip()
-            return AgentAction("Triage: a direct reply.", final_answer=answer)
-        return pass_over(run, "the light model left it to the main model")
+            answer = run.local(ModelAnswer).text = str(reply).strip()
+            return Proposal(
+                AgentAction("Triage: a direct reply.", final_answer=answer), "the light model replies"
+            )
+        return pass_over("the light model left it to the main model")
 
-    async def _prompt(self, run: Run, scenarios: dict[str, Scenario]) -> str:
+    async def _prompt(self, briefing: Briefing, scenarios: dict[str, Scenario]) -> str:
         options = [_SCENARIO] * bool(scenarios) + [_REPLY] * self.direct_replies + [_MODEL]
         parts = ["\n- ".join((_TASK, *options))]
         if scenarios:
-            parts.append("\n".join(("Scenarios:", *(to_json(s._summary()) for s in scenarios.values()))))
-        if self.direct_replies and (persona := await persona_of(run)):
+            parts.append("\n".join(("Scenarios:", *(to_json(s.summary()) for s in scenarios.values()))))
+        if self.direct_replies and (persona := await persona_of(briefing)):
             parts.append(f"A reply speaks as this assistant:\n{excerpt(persona, MAX_MESSAGE)}")
         return "\n\n".join(filter(None, (*parts, self.instructions)))
 
@@ -85,7 +88,7 @@ class Triage(Shortcut):
 def _recent(run: Run) -> list[Any]:
     """The end of the conversation as the customer saw it. Tools' results are not the light model's to see."""
     spoken = [
-        m for m in run._thread.messages[-40:] if m["role"] in ("user", "assistant") and "withheld" not in m
+        m for m in run.thread.messages[-40:] if m["role"] in ("user", "assistant") and "withheld" not in m
     ]
     earlier = spoken[-EARLIER_MESSAGES:]
     while earlier and earlier[0]["role"] != "user":

@@ -9,15 +9,15 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from ..core.errors import describe
-from ..core.run import log
 from ..decision import AgentAction, Rule, Scenario
-from ..execution import Tool, ToolContext, tool
 from ..graph import GraphAgent
 from ..llm import build_embedding, build_llm
 from ..memory import VectorMemory
 from ..middleware import IdentifierGuard
 from ..perception import PerceptionLayer
 from ..skills import parse_skill_file
+from ..state.run import log
+from ..tools import Tool, ToolContext, tool
 from .dashboard import add_orders_panel
 from .shop import Shop
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from ..agent import BaseAgent
-from ..execution import ToolContext, tool
 from ..panels.fixed import FixedPanels
 from ..skills import skill
+from ..tools import ToolContext, tool
 from .shop import Shop
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..core.plain import to_json
 from ..core.text import language_of, normalize
+from ..state.records import Result
 from .schema import Answer, Call, Expectation
 
 # With these the model only finds its way among the skills, so they count only where a case names them.
@@ -14,7 +15,7 @@ _SKILL_TOOLS = {"activate_skill", "search_skills", "read_skill_resource"}
 _SHOWN_CHARACTERS = 300
 
 
-def differences(expected: Expectation, result: dict[str, Any]) -> Iterator[str]:
+def differences(expected: Expectation, result: Result) -> Iterator[str]:
     # A built-in apology can satisfy a lax expectation, so failure counts unless the case asks for it.
     may_fail = expected.success is False or (expected.success is None and "fallback" in expected.route)
     if not result["success"] and not may_fail:

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from ..core.plain import as_list, to_json
 from ..core.text import printable
+from ..state.records import Result
 from .runner import Attempt
 
 _NOT_XML = re.compile("[\ufffe\uffff]")  # All that XML forbids and `printable` lets pass.
@@ -75,7 +76,7 @@ def _legal(text: str) -> str:
     return _NOT_XML.sub("\ufffd", printable(text))
 
 
-def _transcript(result: dict[str, Any]) -> str:
+def _transcript(result: Result) -> str:
     calls = [step["action"] for step in result["steps"] if step["action"]["tool"]]
     lines = [f"call: {call['tool']} {to_json(call['tool_input'])}" for call in calls]
     return "\n".join([f"user: {result['input']}", *lines, f"agent ({result['route']}): {result['answer']}"])

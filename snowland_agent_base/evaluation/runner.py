@@ -11,9 +11,10 @@ from typing import Any
 from ..agent import BaseAgent
 from ..core.errors import ConfigurationError, InputError, describe
 from ..core.plain import as_list, new_id, to_json
-from ..core.run import log
 from ..graph import GraphAgent
 from ..memory import VectorMemory
+from ..state.records import ApprovalRecord, Result
+from ..state.run import log
 from .checks import differences
 from .schema import Case, Turn
 
@@ -26,7 +27,7 @@ class Attempt:
 
     case: Case
     repeat: int
-    results: list[dict[str, Any]] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     error: str | None = None
     seconds: float = 0.0
@@ -84,10 +85,10 @@ def _attempt(agent: BaseAgent, case: Case, repeat: int) -> Attempt:
 
 def _play(
     agent: BaseAgent, turn: Turn, thread_id: str, user_id: str, context: dict[str, Any]
-) -> tuple[dict[str, Any], list[str]]:
+) -> tuple[Result, list[str]]:
     decisions, faults = deque(turn.approve), []
 
-    def approver(request: dict[str, Any]) -> dict[str, Any]:
+    def approver(request: ApprovalRecord) -> dict[str, Any]:
         if decisions:
             return decisions.popleft().model_dump()
         faults.append(f"{request['tool']} {to_json(request['tool_input'])} asked for an unforeseen approval")

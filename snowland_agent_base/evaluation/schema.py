@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from ..runtime.inputs import checked_context, checked_id, checked_text
+from ..core.inputs import checked_context, checked_id, checked_text
 
 MAX_TURNS = 1000
 T = TypeVar("T")

@@ -1,11 +1,12 @@
 """The execution layer: tools, and the executor that runs them."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import lazy_loader
+
+from ..tools import Tool, ToolContext, tool
 from .executor import Executor, ToolExecutor
 from .expression import ExpressionError, calculator, evaluate_expression
-from .tools import Tool, ToolContext, tool
 
 if TYPE_CHECKING:
     from .http import http_tool
@@ -23,10 +24,4 @@ __all__ = [
     "mcp_tools",
     "tool",
 ]
-_ON_FIRST_USE = {"http_tool": ".http", "mcp_tools": ".mcp"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _ON_FIRST_USE:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_ON_FIRST_USE[name], __name__), name)
+__getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs={"http": ["http_tool"], "mcp": ["mcp_tools"]})

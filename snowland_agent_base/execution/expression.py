@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from ..core.errors import InputError
-from .tools import tool
+from ..tools import tool
 
 MAX_LENGTH = 2_000
 MAX_NESTING = 50

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from ..core.errors import ConfigurationError, OutcomeUnknownError, ToolError, describe
 from ..core.plain import plain, to_json
 from ..core.text import excerpt
-from .json_schema import check_shape, tidy
+from ..tools import WRITING, Effect, Tool, ToolContext, as_tool
+from ..tools.json_schema import check_shape, tidy
 from .secrets import Secrets, Values, checked_headers, revealed, url_login
-from .tools import WRITING, Effect, Tool, ToolContext, as_tool
 from .url_template import UrlTemplate
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def http_tool(
     def request(*, _tool_context: ToolContext | None = None, **arguments: Any) -> Any:
         return endpoint.call(plain(arguments), _tool_context or ToolContext(), made.timeout)
 
-    request._snowland_release = lambda agent: endpoint.pool.close()  # type: ignore[attr-defined]
+    request.snowland_release = lambda agent: endpoint.pool.close()  # type: ignore[attr-defined]
     made = as_tool(request, name, parameters=_with_names(parameters, endpoint.url), effect=effect, **options)
     return made
 

@@ -9,10 +9,10 @@ from typing import Any, Self
 
 from ..core import waiting
 from ..core.errors import ConfigurationError, ToolError, require
-from ..core.run import current_run, log
 from ..core.workers import background_loop, spawn_on
+from ..state.run import current_run, log
+from ..tools import Effect, Tool, ToolContext
 from .secrets import Values
-from .tools import Effect, Tool, ToolContext
 
 
 class McpTools(list[Tool]):
@@ -86,7 +86,7 @@ def _tool(handle: _Handle, listed: Any, prefix: str, effect: Effect | None, time
     async def call(*, _tool_context: ToolContext | None = None, **arguments: Any) -> Any:
         connection = handle.connection
         if run := current_run():
-            connection.agents.add(run._root.agent)
+            connection.agents.add(run.root.agent)
         key = _tool_context.idempotency_key if _tool_context and effect != "read" else ""
         job = spawn_on(background_loop(), connection.call(listed.name, arguments, key, timeout))
         reply = await waiting.join(job)
@@ -94,7 +94,7 @@ def _tool(handle: _Handle, listed: Any, prefix: str, effect: Effect | None, time
             raise ToolError(connection.server.secrets.hide(_text(reply)) or "The tool reported a failure.")
         return connection.server.secrets.hide(_result(reply))
 
-    call._snowland_release = handle.connection.release  # type: ignore[attr-defined]
+    call.snowland_release = handle.connection.release  # type: ignore[attr-defined]
     return Tool(
         prefix + listed.name,
         call,

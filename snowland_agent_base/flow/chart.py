@@ -101,7 +101,7 @@ class Chart:
         lines, arrows = [f'{prefix}start(["start"])'], [f"{prefix}start --> {ids[self.start]}"]
         for name, exits in self.edges.items():
             if name in inner:
-                body = (f"  {line}" for line in inner[name]._drawn(f"{ids[name]}_"))
+                body = (f"  {line}" for line in inner[name].mermaid_lines(f"{ids[name]}_"))
                 lines += (f'subgraph {ids[name]}["{_escaped(name)}"]', *body, "end")
             else:
                 lines.append(f'{ids[name]}["{_escaped(name)}"]')

@@ -1,24 +1,24 @@
 """Flow: an agent whose decisions are a chart of nodes instead of a model's."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..agent import BaseAgent, Work
+from ..agent import BaseAgent, as_agent
 from ..core.errors import ConfigurationError, InputTypeError
-from ..core.run import Run
-from ..core.state import new_turn
-from ..execution import Executor, Tool
-from ..execution.tools import as_tool
-from ..runtime.inputs import checked_context, checked_history, checked_text
-from ..runtime.toolbox import SubAgent
-from ..steps import advance
+from ..core.inputs import checked_context, checked_text
+from ..execution import Executor
+from ..state.config import Approver, Policy
+from ..state.turn import Turn
+from ..tools import Tool, as_tool
+from ..writes.delegation import SubAgent
 from . import payload
 from .chart import Chart, Edges, named
+from .functions import FlowNode
 from .members import Member
-from .visits import FLOW_STEPS
+from .navigator import Inputs, Navigator
 
 if TYPE_CHECKING:
-    from ..ledger import Ledger
+    from ..store import Ledger
     from .compiled import CompiledFlow
 
 
@@ -36,21 +36,23 @@ class Flow(BaseAgent):
         edges: Edges | None = None,
         *,
         start: str | None = None,
-        inputs: Mapping[str, Callable[[dict[str, Any]], Any]] | None = None,
+        inputs: Inputs | None = None,
         max_steps: int = 50,
         approval_tools: Iterable[str] | None = (),
-        require_approval: Callable[[str, dict[str, Any]], Any] | None = None,
-        approver: Callable[[dict[str, Any]], Any] | None = None,
+        require_approval: Policy | None = None,
+        approver: Approver | None = None,
         executor: Executor | None = None,
         name: str | None = None,
     ) -> None:
         if not isinstance(inputs, Mapping | None):
             raise ConfigurationError(f"`inputs` must be a dict of functions by node; got {inputs!r:.100}.")
         given = named(nodes)
-        self._chart = Chart(list(given), edges, start)
+        chart = Chart(list(given), edges, start)
+        ready = {key: _node(chart, key, node) for key, node in given.items()}
+        self.navigator = Navigator(chart, ready, dict(inputs or {}))
         super().__init__(
             None,
-            decision=self._chart,  # type: ignore[arg-type]  # Never asked: `visit` stands in for `decide`.
+            decision=self.navigator,
             executor=executor,
             max_steps=max_steps,
             use_perception=False,
@@ -59,13 +61,11 @@ class Flow(BaseAgent):
             approver=approver,
             name=name,
         )
-        self._nodes: dict[str, Any] = {key: self._node(key, node) for key, node in given.items()}
-        self._inputs = dict(inputs or {})
         self._register_tools()
-        for key, node in self._nodes.items():
+        for key, node in self.navigator.nodes.items():
             self._check_node(key, node)
-        for key in self._inputs:
-            self._chart.known(key, "`inputs`")
+        for key in self.navigator.inputs:
+            self.navigator.chart.known(key, "`inputs`")
 
     def compile(
         self,
@@ -80,78 +80,67 @@ class Flow(BaseAgent):
         return CompiledFlow(self, checkpointer=checkpointer, ledger=ledger, approval_ttl=approval_ttl)
 
     def to_mermaid(self) -> str:
-        return "\n  ".join(("flowchart TD", *self._drawn("n")))
+        return "\n  ".join(("flowchart TD", *self.mermaid_lines("n")))
 
-    def _drawn(self, prefix: str) -> list[str]:
-        return self._chart.mermaid(prefix, {key: n.agent for key, n in self._nodes.items() if _is_flow(n)})
-
-    def _node(self, name: str, given: Any) -> Any:
-        if isinstance(given, SubAgent):
-            given = given.agent
-        if isinstance(given, Tool) or hasattr(given, "tool_call_schema") or hasattr(given, "tool_options"):
-            return as_tool(given)
-        if isinstance(given, type) or not (callable(given) or hasattr(given, "invoke") or _is_agent(given)):
-            raise ConfigurationError(
-                f"Node {name!r} must be a function, a tool, an agent, a flow or a compiled LangGraph graph; "
-                f"got {given!r:.100}."
-            )
-        if callable(given):
-            return given
-        agent = self._as_agent(name, given)
-        is_last = not any(to for action, to in self._chart.edges[name].items() if action != "error")
-        return Member(name, agent, is_flow=isinstance(agent, Flow), is_last=is_last)
+    def mermaid_lines(self, prefix: str) -> list[str]:
+        members = {key: node for key, node in self.navigator.nodes.items() if isinstance(node, Member)}
+        return self.navigator.chart.mermaid(
+            prefix, {key: node.agent for key, node in members.items() if node.is_flow}
+        )
 
     def _register_tools(self) -> None:
         """Under their own names, so that a gate on a tool binds whichever node calls it."""
         tools: dict[str, Tool] = {}
-        for node in self._nodes.values():
+        for node in self.navigator.nodes.values():
             if isinstance(node, Tool) and tools.setdefault(node.name, node) is not node:
                 raise ConfigurationError(
                     f"Two different tools or agents of this flow are named {node.name!r}."
                 )
         for made in tools.values():
-            self._toolbox.register(made)
+            self.wiring.tools.register(made)
 
     def _check_node(self, name: str, node: Any) -> None:
         problem, is_called = None, isinstance(node, Tool)
         if name in self.approval_tools and not (is_called and node.name == name):
             fix = f"name its tool, {node.name!r}, instead" if is_called else 'use @tool(effect="write")'
             problem = f"is in approval_tools, but only tools and agents can be gated: {fix}"
-        elif name in self._inputs and (not is_called or _is_flow(node)):
+        elif name in self.navigator.inputs and (not is_called or _is_flow(node)):
             problem = "gets the whole payload, so it takes no entry in `inputs`"
-        elif name in self._inputs and not callable(self._inputs[name]):
+        elif name in self.navigator.inputs and not callable(self.navigator.inputs[name]):
             problem = "needs a function of the payload in `inputs`"
-        elif is_called and name in self._chart.branching and not _is_flow(node):
+        elif is_called and name in self.navigator.chart.branching and not _is_flow(node):
             problem = "has only the actions 'default', 'error' and 'rejected'; branch in a function after it"
         elif is_called and name in ("input", "error"):
             problem = f"would overwrite the payload's {name!r} with its result; give it another name"
         if problem:
             raise ConfigurationError(f"Node {name!r} {problem}.")
 
-    def _work(
-        self, text: Any, thread_id: Any = None, user_id: Any = None, history: Any = None, context: Any = None
-    ) -> Work:
+    def _new_turn(self, text: object, context: object) -> Turn:
         if isinstance(text, str):
             given = {"input": checked_text(text)}
         elif isinstance(text, Mapping):
             given = payload.checked(text)
         else:
             raise InputTypeError(f"A flow starts from text or a dict, not {type(text).__name__}.")
-        turn = new_turn(payload.as_message(given), checked_context(context))
-        payload.load(turn, given)
-        messages = None if history is None else checked_history(history)
-        session = self._session(thread_id, user_id)
-        return lambda stream: self._converse(session, turn, messages, stream)
+        return Turn(payload.as_message(given), checked_context(context), report=payload.new_report(given))
 
-    async def _walk(self, run: Run) -> None:
-        turn = run._turn
-        if "report" not in turn:
-            payload.load(turn, {"input": run.input})
-        await self._visit_all(run)
 
-    async def _visit_all(self, run: Run) -> None:
-        while run._turn["next"] in FLOW_STEPS:
-            await advance(run, FLOW_STEPS)
+def _node(chart: Chart, name: str, given: Any) -> FlowNode:
+    if isinstance(given, SubAgent):
+        given = given.config.agent
+    if isinstance(given, Tool) or hasattr(given, "tool_call_schema") or hasattr(given, "tool_options"):
+        return as_tool(given)
+    if isinstance(given, type) or not (callable(given) or hasattr(given, "invoke") or _is_agent(given)):
+        raise ConfigurationError(
+            f"Node {name!r} must be a function, a tool, an agent, a flow or a compiled LangGraph graph; "
+            f"got {given!r:.100}."
+        )
+    if callable(given):
+        function: FlowNode = given
+        return function
+    agent = as_agent(name, given)
+    is_last = not any(to for action, to in chart.edges[name].items() if action != "error")
+    return Member(name, agent, is_flow=isinstance(agent, Flow), is_last=is_last)
 
 
 def _is_agent(given: Any) -> bool:

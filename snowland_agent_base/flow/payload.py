@@ -6,9 +6,9 @@ from typing import Any
 
 from ..core.errors import InputError, InputTypeError
 from ..core.plain import MAX_DEPTH, as_text, to_json
-from ..core.run import Run
-from ..core.state import Turn
 from ..core.text import storable
+from ..state.records import FlowReport
+from ..state.run import Run
 
 Payload = dict[str, Any]
 
@@ -59,9 +59,8 @@ def request_of(payload: Payload) -> str:
     return as_text(answer) if answer else as_message(payload)
 
 
-def load(turn: Turn, payload: Payload) -> None:
-    """Give a flow's turn what it reports."""
-    turn["report"] = {"payload": payload, "path": [], "action": None}
+def new_report(payload: Payload) -> FlowReport:
+    return {"payload": payload, "path": [], "action": None}
 
 
 def as_heard(run: Run, payload: Payload) -> Payload:

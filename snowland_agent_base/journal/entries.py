@@ -4,8 +4,8 @@ import time
 from typing import Any, NamedTuple
 
 from ..core.plain import as_text, new_id, plain, to_json
-from ..core.run import Event
 from ..core.text import excerpt, storable
+from ..state.records import Event
 
 ACTORS = ("user", "agent", "approver", "system")
 MAX_VALUE_CHARACTERS = 100_000
@@ -58,7 +58,7 @@ def entry_of(event: Event) -> Entry | None:
     if event["type"] not in _KEPT:
         return None
     actor, kind, names = _KEPT[event["type"]]
-    fields = event | event.get("observation", {}) | event.get("approval", {})
+    fields: dict[str, Any] = {**event, **event.get("observation", {}), **event.get("approval", {})}
     if kind == "decision" and fields["status"] == "expired":
         actor, kind, names = "system", "expiry", _REQUEST
     elif kind == "settled" and fields["by"] == "person":

@@ -4,16 +4,18 @@ import os
 import re
 from collections.abc import Mapping
 from concurrent.futures import Future
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from ..core import waiting
 from ..core.errors import ConfigurationError, InputError, InputTypeError
-from ..core.middleware import Middleware, ModelRequest, Proceed
+from ..core.inputs import checked_id
 from ..core.plain import plain
-from ..core.run import Event, Run
 from ..core.workers import spawn
-from ..ledger.database import open_database
-from ..runtime.inputs import checked_id
+from ..state.middleware import Middleware, ModelRequest, Proceed
+from ..state.records import Event
+from ..state.run import Run
+from ..store.database import open_database
 from .entries import ACTORS, FORGET, KINDS, MAX_VALUE_CHARACTERS, entry_of, note
 from .store import Store
 from .summary import READ_ENTRIES, summarise
@@ -38,10 +40,10 @@ class Journal:
 
     def attach(self, agent: Any, *, recall: bool = True) -> Self:
         """Record the agent's runs. With `recall`, its model also reads a summary of the user's entries."""
-        if self._listen in agent._listeners:
+        if self._listen in agent.wiring.listeners:
             raise ConfigurationError("This journal is already attached to this agent.")
         agent.on(self._listen)
-        agent._closers.append(self.close)
+        agent.wiring.closers.append(self.close)
         if recall:
             agent.use(_Recall(self))
         return self
@@ -127,23 +129,28 @@ class Journal:
         return summarise(self._store.select(conditions, READ_ENTRIES, newest_first=True))
 
 
+@dataclass(slots=True)
+class _Summaries:
+    """A journal is read once in a run."""
+
+    by_journal: dict[Journal, str] = field(default_factory=dict)
+
+
 class _Recall(Middleware):
-    _loopless = True
+    needs_event_loop = False
+    may_add_personal_data = False
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._key = f"journal.{id(journal)}"
         self._overdue: Future[str] | None = None
 
     async def model(self, run: Run, request: ModelRequest, proceed: Proceed) -> Any:
-        scratch = run._root._scratch
-        if self._key not in scratch:
-            scratch[self._key] = "" if run.user_id is None else await self._read(run)
-        scratch.setdefault(
-            "journal", False
-        )  # Tells the answer cache whether the answer is this user's alone.
-        if block := scratch[self._key]:
-            scratch["journal"] = True
+        summaries = run.root.local(_Summaries).by_journal
+        if self._journal not in summaries:
+            summaries[self._journal] = "" if run.user_id is None else await self._read(run)
+        run.facts.remembers_the_user = True
+        if block := summaries[self._journal]:
+            run.facts.used_personal_data = True
             request = request.replace(system=f"{request.system}\n\n{block}")
         return await proceed(request)
 
@@ -152,10 +159,10 @@ class _Recall(Middleware):
             if self._overdue is not None and not self._overdue.done():  # More reads would only pile up.
                 raise TimeoutError("The journal has not answered an earlier read yet.")
             job = spawn(self._journal._summary, run.user_id, run.thread_id)
-            if not await waiting.wait_for(job, RECALL_SECONDS, run._abort):
+            if not await waiting.wait_for(job, RECALL_SECONDS, run.abort):
                 self._overdue = job
                 raise TimeoutError(f"The journal did not answer in {RECALL_SECONDS:g} s.")
             return job.result()
         except Exception as error:
-            run._degrade("journal", error)
+            run.degrade("journal", error)
             return ""

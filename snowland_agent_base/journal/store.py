@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..ledger.database import Database, Postgres, Row
+from ..store.database import Database, Postgres, Row
 from .entries import Entry
 
 _TABLE = [

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.plain import to_json
 from ..core.text import estimate_tokens
-from ..ledger.database import Row
+from ..store.database import Row
 from .entries import FORGET, KINDS
 
 READ_ENTRIES = 100

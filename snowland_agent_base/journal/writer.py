@@ -10,8 +10,8 @@ from itertools import islice
 from weakref import WeakSet
 
 from ..core.errors import LedgerError, describe
-from ..core.run import log
 from ..core.workers import spawn
+from ..state.run import log
 from .entries import Entry, note
 from .store import Store
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.plain import new_id
-from ..core.run import log
+from ..state.run import log
 from .chroma import embedded_client
 from .entries import FORMAT, Entry, MemoryStoreError, check_format
 from .index import UserIndex

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
+from ..state.run import Run
+
 
 @runtime_checkable
 class Memory(Protocol):
@@ -23,3 +25,17 @@ class KnowledgeStore(Protocol):
     """
 
     def search(self, query: str, top_k: int = 4) -> Sequence[Mapping[str, Any]]: ...
+
+
+class Recollection(Protocol):
+    """A `Memory` as an agent uses it. The class that does this is imported only where there is a memory."""
+
+    memory: Memory
+
+    async def notes(self, run: Run) -> str: ...
+
+    async def remember(self, run: Run, answer: str) -> None: ...
+
+    def flush(self) -> None: ...
+
+    def close(self) -> None: ...

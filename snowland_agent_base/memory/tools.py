@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from ..core.errors import ConfigurationError, InputError
-from ..core.run import Run, current_run
+from ..state.run import Run, current_run
 from .entries import MAX_SIDE, checked_query
 from .protocols import Memory
-from .recall import FORGOT
+from .recall import Forgetting
 from .selection import Selection
 from .vector import VectorMemory
 
@@ -41,7 +41,7 @@ def memory_tools(memory: Memory) -> list[Callable[..., str]]:
             everything: True only if the user wants all that is remembered about them erased.
         """
         run = _run()
-        run._root._scratch[FORGOT] = True  # This turn's own exchange would bring the fact back.
+        run.root.local(Forgetting).was_asked = True
         spared = 0
         if everything:
             count = store.forget(run.user_id)

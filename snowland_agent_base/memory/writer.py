@@ -12,8 +12,8 @@ from cachetools import LRUCache
 
 from ..core import waiting
 from ..core.errors import describe
-from ..core.run import log
 from ..core.workers import Signal, fire, spawn
+from ..state.run import log
 
 MAX_PENDING = 128
 PATIENCE = 30.0  # Seconds for which anyone waits on one write.

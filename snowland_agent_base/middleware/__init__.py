@@ -1,6 +1,6 @@
 """Middleware, and the kinds that come with the package."""
 
-from ..core.middleware import Middleware, ModelRequest, ToolCall
+from ..state.middleware import Middleware, ModelRequest, ToolCall
 from .identifiers import IdentifierGuard
 from .limits import RunLimits
 from .window import SlidingWindow, TokenBudget

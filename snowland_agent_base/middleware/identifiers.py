@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..core.middleware import Middleware, Proceed, ToolCall
 from ..core.plain import to_json
-from ..core.run import Run
-from ..core.state import failed
 from ..core.text import normalize
-from ..execution.tools import WRITING
-from ..runtime.toolbox import needs_approval
+from ..decision.briefing import Briefed
+from ..state.middleware import Middleware, Proceed, ToolCall
+from ..state.records import failed
+from ..state.run import Run
+from ..tools import WRITING
+from ..writes.gates import required_approval
 
 _NAMES_AN_IDENTIFIER = re.compile(
     r"(^|_)(ids?|no|number|order|account|iban|sku|email)$|[a-z]Ids?$|(号|订单|账户)$"
@@ -27,15 +28,16 @@ class IdentifierGuard(Middleware):
     ask. This shows that an identifier was mentioned, not that it is this user's: tools must check that.
     """
 
-    _loopless = True
+    needs_event_loop = False
+    may_add_personal_data = False
 
     def __init__(self, fields: Iterable[str] | None = None) -> None:
         self.fields = None if fields is None else {fields} if isinstance(fields, str) else set(fields)
 
     async def tool(self, run: Run, call: ToolCall, proceed: Proceed) -> Any:
-        if call.approved or call.effect == "read" or run._turn["plan"] is not None:
+        if call.approved or call.effect == "read" or run.turn.plan is not None:
             return await proceed(call)
-        if call.effect in WRITING or await needs_approval(run, call.name, call.tool_input):
+        if call.effect in WRITING or await required_approval(run, call.name, call.tool_input):
             for name, value in self._identifiers("", call.tool_input):
                 if not _was_given(run, call.name, value):
                     return failed(
@@ -71,13 +73,14 @@ def _was_given(run: Run, tool: str, value: str) -> bool:
     def mentions(text: str) -> bool:
         return wanted.search(normalize(text.replace("\\n", " "))) is not None
 
-    known = run.agent._toolbox.everything().get(tool)
+    known = run.config.tools.everything().get(tool)
     if any(
         map(mentions, (to_json([run.user_id, run.context]), _fixed_values(known.parameters if known else {})))
     ):
         return True
-    for each in run._lineage():
-        if mentions(f"{each._scratch.get('recalled')} {each._scratch.get('added')} {each.variables}"):
+    for each in run.lineage():
+        briefed = each.local(Briefed)
+        if mentions(f"{briefed.recalled} {briefed.added} {each.variables}"):
             return True
         for message in each.messages:
             # A sub-agent's "user" is a model; and a result may merely echo what the model passed in.

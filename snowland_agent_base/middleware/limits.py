@@ -1,14 +1,21 @@
 """Limits on what one run may spend."""
 
-from typing import Any
+from dataclasses import dataclass
 
 from ..core.errors import ConfigurationError
-from ..core.middleware import Middleware, ModelRequest, Proceed, ToolCall
-from ..core.replies import give_up
-from ..core.run import Run
-from ..core.state import failed
 from ..core.text import estimate_tokens
 from ..decision.prompt import message_tokens
+from ..state.middleware import Middleware, ModelRequest, Proceed, ToolCall
+from ..state.records import failed
+from ..state.replies import LimitReached
+from ..state.run import Run
+
+
+@dataclass(slots=True)
+class _Spent:
+    estimated_tokens: int = 0
+    calls: set[str] | None = None
+    is_over: bool = False
 
 
 class RunLimits(Middleware):
@@ -18,7 +25,8 @@ class RunLimits(Middleware):
     A call that a person has approved is never refused.
     """
 
-    _loopless = True
+    needs_event_loop = False
+    may_add_personal_data = False
 
     def __init__(
         self, *, model_calls: int | None = None, tool_calls: int | None = None, tokens: int | None = None
@@ -27,29 +35,28 @@ class RunLimits(Middleware):
             raise ConfigurationError("A limit cannot be negative.")
         self.model_calls, self.tool_calls, self.tokens = model_calls, tool_calls, tokens
 
-    async def model(self, run: Run, request: ModelRequest, proceed: Proceed) -> Any:
-        usage, scratch = run.usage, run._root._scratch
-        known = usage["input_tokens"] is not None and usage["output_tokens"] is not None
-        tokens = usage["input_tokens"] + usage["output_tokens"] if known else scratch.get("estimated", 0)
-        if (
-            _reached(usage["model_calls"], self.model_calls)
-            or _reached(tokens, self.tokens)
-            or "over_limit" in scratch
-        ):
-            return give_up(run, "step_limit")
+    async def model(self, run: Run, request: ModelRequest, proceed: Proceed) -> object:
+        usage = run.usage
+        spent = run.root.local(_Spent)
+        tokens = spent.estimated_tokens
+        if usage["input_tokens"] is not None and usage["output_tokens"] is not None:
+            tokens = usage["input_tokens"] + usage["output_tokens"]
+        if _reached(usage["model_calls"], self.model_calls) or _reached(tokens, self.tokens) or spent.is_over:
+            raise LimitReached
         reply = await proceed(request)
         if self.tokens is not None:
             sent = estimate_tokens(request.system) + sum(map(message_tokens, request.messages))
-            scratch["estimated"] = tokens + sent + estimate_tokens(str(getattr(reply, "content", reply)))
+            spent.estimated_tokens = tokens + sent + estimate_tokens(str(getattr(reply, "content", reply)))
         return reply
 
-    async def tool(self, run: Run, call: ToolCall, proceed: Proceed) -> Any:
-        scratch = run._root._scratch
-        made = scratch.setdefault("tool_calls", {f"step {i}" for i in range(len(run._root._turn["tried"]))})
-        if not call.approved and call.id not in made and _reached(len(made), self.tool_calls):
-            scratch["over_limit"] = True
+    async def tool(self, run: Run, call: ToolCall, proceed: Proceed) -> object:
+        spent = run.root.local(_Spent)
+        if spent.calls is None:  # A resumed turn has made calls before this run.
+            spent.calls = {f"step {number}" for number in range(len(run.root.turn.attempts))}
+        if not call.approved and call.id not in spent.calls and _reached(len(spent.calls), self.tool_calls):
+            spent.is_over = True
             return failed(call.name, f"The limit of {self.tool_calls} tool calls in one run is reached.")
-        made.add(call.id)
+        spent.calls.add(call.id)
         return await proceed(call)
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from ..execution import Tool
+from ..tools import Tool
 from .panels import Panels
 from .recipe import Recipe
 from .store import Store

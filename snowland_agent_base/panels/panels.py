@@ -9,11 +9,11 @@ from typing import Any, Self
 
 from ..core import waiting
 from ..core.errors import ConfigurationError
-from ..core.run import Run, current_run
-from ..core.state import Thread, new_turn
-from ..execution import Tool, ToolContext
-from ..ledger.database import open_database
-from ..runtime.inputs import checked_context, checked_id
+from ..core.inputs import checked_context, checked_id
+from ..state.run import Run, current_run
+from ..state.turn import Turn
+from ..store.database import open_database
+from ..tools import Tool, ToolContext
 from . import source, table
 from .recipe import Recipe
 from .store import Store
@@ -53,10 +53,10 @@ class Panels:
             raise ConfigurationError(
                 "An agent has one Panels, and a Panels one agent; they may share a database."
             )
-        if taken := agent._toolbox.everything().keys() & source.PANEL_TOOLS:
+        if taken := agent.wiring.tools.everything().keys() & source.PANEL_TOOLS:
             raise ConfigurationError(f"The agent already has a tool named {min(taken)}.")
         self._agent, agent.panels = agent, self
-        agent._closers.append(self.close)
+        agent.wiring.closers.append(self.close)
         for tool in self._tools():
             agent.register_tool(tool)
         return self
@@ -79,15 +79,16 @@ class Panels:
             raise ConfigurationError("Panels read through an agent's tools; call attach(agent) first.")
         owner = _owner(user_id)
         recipe = await waiting.call(lambda: self._store_of(owner).get(owner, panel_id))
-        turn = new_turn(recipe.title, checked_context(context))
-        run = Run(self._agent, turn, Thread(f"panel-{panel_id}", owner or None))
+        turn = Turn(recipe.title, checked_context(context))
+        wiring = self._agent.wiring
+        run = Run(wiring, wiring.store.detached(f"panel-{panel_id}", owner or None), turn)
         return await self._table(run, panel_id, recipe, is_new=False)
 
     def archive(self, panel_id: str, user_id: str | None) -> None:
         owner = _owner(user_id)
         self._store_of(owner).archive(owner, panel_id)
         if self._agent is not None:
-            self._agent._invalidate_caches(owner or None)
+            self._agent.wiring.caches.invalidate(owner or None)
 
     def close(self) -> None:
         """Close the connections. Closing the agent does this too."""

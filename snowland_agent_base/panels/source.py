@@ -3,14 +3,12 @@
 from typing import Any
 
 from ..core.errors import describe
-from ..core.middleware import ToolCall
 from ..core.plain import new_id, plain
-from ..core.run import Run, active_run
-from ..core.state import Observation
-from ..execution import Tool
-from ..execution.executor import Order, as_observation, perform
-from ..execution.json_schema import ArgumentError
-from ..runtime.toolbox import needs_approval
+from ..state.middleware import ToolCall
+from ..state.records import Observation, as_observation
+from ..state.run import Run, active_run
+from ..tools import ArgumentError, Invocation, Tool
+from ..writes.gates import required_approval
 from .recipe import PanelError, Recipe
 from .rows import listed
 
@@ -19,21 +17,21 @@ PANEL_TOOLS = ("create_panel", "list_panels", "show_panel", "archive_panel")
 
 async def read(run: Run, recipe: Recipe, *, is_new: bool) -> Any:
     """The tool's whole result. The rules are applied on every read, since tools and gates change."""
-    toolbox = run.agent._toolbox
+    toolbox = run.config.tools
     tools = toolbox.offered(run) if is_new else toolbox.everything()
     usable = {name: tool for name, tool in tools.items() if tool.effect == "read" and name not in PANEL_TOOLS}
 
     async def gate(call: ToolCall) -> Observation:
-        order = _order(usable, call.name, call.tool_input)
-        if await needs_approval(run, call.name, order.arguments.json):
+        invocation = _invocation(usable, call.name, call.tool_input)
+        if await required_approval(run, call.name, invocation.arguments.json):
             raise PanelError(f"{call.name} needs approval, so a panel cannot use it.")
-        return await perform(run.agent.executor, order)
+        return await toolbox.perform(invocation)
 
-    first = _order(usable, recipe.tool, recipe.arguments)
+    first = _invocation(usable, recipe.tool, recipe.arguments)
     token = active_run.set(run)
     try:
         call = ToolCall(recipe.tool, plain(first.arguments.json), first.key, "read")
-        observation = as_observation(recipe.tool, await run.agent._chains["tool"](run, call, gate))
+        observation = as_observation(recipe.tool, await run.config.middleware.tool(run, call, gate))
     except PanelError:
         raise
     except Exception as error:
@@ -45,13 +43,13 @@ async def read(run: Run, recipe: Recipe, *, is_new: bool) -> Any:
     return observation["result"]
 
 
-def _order(usable: dict[str, Tool], name: str, arguments: dict[str, Any]) -> Order:
+def _invocation(usable: dict[str, Tool], name: str, arguments: dict[str, Any]) -> Invocation:
     if name not in usable:
         raise PanelError(
             f"A panel needs a tool with effect 'read', and {name[:100]!r} is not one. "
             f"Those are: {listed(usable)}."
         )
     try:
-        return Order(usable[name], usable[name].validate(arguments), "read", new_id())
+        return Invocation(usable[name], usable[name].validate(arguments), "read", new_id())
     except ArgumentError as error:
         raise PanelError(str(error)) from None

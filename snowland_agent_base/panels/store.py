@@ -5,7 +5,7 @@ from typing import Any
 
 from ..core.plain import plain, to_json
 from ..core.text import storable
-from ..ledger.database import Database, Row
+from ..store.database import Database, Row
 from .recipe import PanelError, PanelNotFoundError, Recipe
 
 MAX_PANELS = 50

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 from ..core.errors import ConfigurationError, InputTypeError
-from ..core.run import log
 from ..core.text import language_of, normalize, storable
+from ..state.run import log
 from . import ner
 from .examples import FilePath, read_examples, read_out_of_scope
 from .keywords import BUILT_IN, UNKNOWN, Keywords, built_in_intent

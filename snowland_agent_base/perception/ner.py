@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import ConfigurationError, describe
-from ..core.run import log
+from ..state.run import log
 from .patterns import Span
 
 DEFAULT_MODELS = {"en": "en_core_web_sm", "zh": "zh_core_web_sm"}

@@ -9,8 +9,9 @@ from ..agent import BaseAgent
 from ..core import waiting
 from ..core.errors import InputError
 from ..core.plain import plain
-from ..execution import Tool
 from ..graph import GraphAgent
+from ..state.records import EffectRecord
+from ..tools import Tool
 from . import configuration, schemas
 from .ids import path_id
 from .options import ADMIN
@@ -20,7 +21,7 @@ from .visibility import Json
 
 def _tools(agent: BaseAgent) -> Mapping[str, Tool]:
     """The tools that open skills are offered only where there are skills."""
-    return agent._toolbox.everything() if agent.skills.names else agent._toolbox.registered()
+    return agent.wiring.tools.everything() if agent.skills.names else agent.wiring.tools.registered()
 
 
 async def status(request: Request) -> Json:
@@ -124,7 +125,7 @@ async def knowledge_stats(request: Request) -> Json:
     return {"provider": type(store).__name__, **counts}
 
 
-async def effects(request: Request) -> list[Json]:
+async def effects(request: Request) -> list[EffectRecord]:
     """Writes that may or may not have happened."""
     return await waiting.call(request.service.agent.unknown_effects, request.data.thread_id)
 
@@ -132,7 +133,7 @@ async def effects(request: Request) -> list[Json]:
 async def settle(request: Request) -> Json:
     """Record what became of an unknown outcome. The model is told at the thread's next turn."""
     agent, effect_id, given = request.service.agent, path_id(request.id, "effect"), request.data
-    if await waiting.call(lambda: agent._threads.ledger._effects.get(effect_id)) is None:
+    if await waiting.call(lambda: agent.wiring.store.effects.get(effect_id)) is None:
         raise not_found("effect")
     try:
         await waiting.call(

@@ -3,7 +3,6 @@
 from ..core import waiting
 from ..core.errors import ApprovalError, InputError
 from ..graph import GraphAgent
-from ..ledger.approvals import not_open
 from . import schemas, stored
 from .ids import path_id
 from .options import APPROVER
@@ -39,9 +38,9 @@ async def approval(request: Request) -> Json:
     """One request, with its conversation and the schema that an edit must fit."""
     record, view = await _record(request), _view(request)
     thread = await request.service.runs.thread(record["thread_id"])
-    tool = request.service.agent._toolbox.everything().get(record["tool"])
+    tool = request.service.agent.wiring.tools.everything().get(record["tool"])
     return view.approval(record) | {
-        "messages": view.messages(stored.messages_of(thread)) if thread else [],
+        "messages": view.messages(thread.transcript()) if thread else [],
         "description": tool and tool.description,
         "parameters": tool and tool.parameters,
     }
@@ -51,8 +50,8 @@ async def decide(request: Request) -> Json:
     """Approve, edit or reject a call, and go on with its run. The first decision wins."""
     agent, record, view = request.service.agent, await _record(request), _view(request)
     if record["status"] != "pending" or not isinstance(agent, GraphAgent):
-        raise not_open(record, record["id"])
-    decision = {name: getattr(request.data, name) for name in request.data.model_fields_set}
+        raise ApprovalError.not_open(record["id"], record)
+    decision = request.data.model_dump(exclude_unset=True)
     address = {"approval_id": record["id"], "approver": request.principal.user_id}
     job = request.service.runs.launch(lambda: agent.aresume(decision, record["thread_id"], **address))
     await waiting.wait_for(job)
@@ -63,7 +62,7 @@ async def decide(request: Request) -> Json:
             raise invalid(error)
         if isinstance(error, ApprovalError):
             raise Refusal(409, "cannot_decide", str(error))
-    return view.result(job.result().output, decided["run_id"]) | {"approval": decided}
+    return view.result(await job.result().output, decided["run_id"]) | {"approval": decided}
 
 
 ROUTES = [

@@ -4,12 +4,12 @@ from typing import Any
 
 from ..core import waiting
 from ..core.errors import InputError, ToolError
+from ..core.inputs import checked_text
 from ..core.plain import new_id, plain
-from ..core.run import log as logger
-from ..core.state import Thread
-from ..runtime import endings
-from ..runtime.inputs import checked_text
-from ..runtime.stream import Stream
+from ..loop import endings
+from ..state.run import log as logger
+from ..state.thread import Thread
+from ..wiring.stream import Stream
 from . import schemas, stored
 from .events import RunLog
 from .following import Follower, find_log
@@ -102,13 +102,13 @@ async def thread(request: Request) -> Json:
     for turn in list(found.turns):
         requests = await waiting.call(stored.requests_of, service.agent, turn)
         pending += [record for record in requests if record and record["status"] == "pending"]
-        going = "running" if service.durable or turn["id"] in starting else "failed"
-        statuses[turn["id"]] = "waiting" if stored.is_waiting(requests) else going
+        going = "running" if service.durable or turn.id in starting else "failed"
+        statuses[turn.id] = "waiting" if stored.is_waiting(requests) else going
     statuses |= {turn_id: "running" for turn_id in starting if turn_id not in statuses}
     return {
         "thread_id": thread_id,
         "status": next((each for each in ("running", "waiting") if each in statuses.values()), "idle"),
-        "messages": view.messages(stored.messages_of(found)),
+        "messages": view.messages(found.transcript()),
         "approvals": [view.approval(record) for record in pending],
         "runs": [{"run_id": public_run_id(thread_id, key), "status": it} for key, it in statuses.items()],
     }

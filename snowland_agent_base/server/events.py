@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from ..core.plain import to_json
 from ..core.workers import Signal, fire
-from ..runtime.stream import Stream
+from ..wiring.stream import Stream
 from .ids import public_run_id
 from .protocol import Refusal
 from .visibility import Json, View

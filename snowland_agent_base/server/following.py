@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ..core import waiting
 from ..core.errors import LedgerError
 from ..core.plain import new_id
-from ..core.state import Thread
+from ..state.thread import Thread
 from . import stored
 from .events import Ending, RunLog
 from .ids import address_of
@@ -72,7 +72,7 @@ async def _compare(service: "Service", log: RunLog, thread: Thread | None, last:
         if thread is None or turn is None:
             if log.status != "failed":
                 log.fail(not_found("run"), new_id())
-        elif turn["next"] == "done" or stored.is_waiting(requests):
+        elif turn.next == "done" or stored.is_waiting(requests):
             _tell_decisions(log, records)
             _tell_outcome(log, stored.result_of(agent, thread, turn, requests))
         elif service.durable or service.runs.answering(log.thread_id):

@@ -4,8 +4,8 @@ import base64
 import hashlib
 import re
 
+from ..core.inputs import checked_id
 from ..core.plain import canonical_json
-from ..runtime.inputs import checked_id
 from .protocol import not_found
 
 _RUN_ID = re.compile(r"([0-9a-f]{24})\.([\w-]{2,1400})", re.ASCII)

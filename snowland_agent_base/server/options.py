@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypedDict
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..core.errors import ConfigurationError
-from ..runtime.inputs import checked_id
+from ..core.inputs import checked_id
 
 APPROVER, ADMIN = "approver", "admin"
 

@@ -15,7 +15,7 @@ from ..core.errors import (
     describe,
 )
 from ..core.plain import to_json
-from ..core.run import log
+from ..state.run import log
 from .options import Principal
 
 if TYPE_CHECKING:

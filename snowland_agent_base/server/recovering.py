@@ -6,9 +6,9 @@ from concurrent.futures import Future
 
 from ..core import waiting
 from ..core.errors import Aborted, SnowlandError, describe
-from ..core.run import log
 from ..core.workers import Signal, fire
 from ..graph import GraphAgent
+from ..state.run import log
 from . import stored
 from .protocol import Refusal
 from .runs import Runs
@@ -79,7 +79,7 @@ class Recovery:
         agent = self._runs.agent
         assert isinstance(agent, GraphAgent)
         try:
-            await agent._recover(thread_id)
+            await agent.wiring.entries.recover(thread_id)
             self._failed.pop(thread_id, None)
         except Exception as error:
             failures = self._failed.get(thread_id, (0, 0.0))[0] + 1

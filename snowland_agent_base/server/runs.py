@@ -11,16 +11,17 @@ from typing import Any, TypeVar
 from ..agent import BaseAgent
 from ..core import waiting
 from ..core.plain import new_id
-from ..core.run import Event
-from ..core.run import log as logger
-from ..core.state import Thread, new_turn
 from ..graph import GraphAgent
-from ..runtime.session import Session
-from ..runtime.stream import Stream
-from . import stored
+from ..loop.endings import RepeatedRequestError
+from ..loop.entries import Request
+from ..state.run import log as logger
+from ..state.thread import Thread
+from ..state.turn import Turn
+from ..wiring.stream import Stream
 from .events import Logs, RunLog
 from .options import Settings
 from .protocol import Refusal, refusal_for
+from .visibility import Json
 
 T = TypeVar("T")
 
@@ -34,8 +35,8 @@ class Runs:
         self.lock = threading.RLock()
         self._jobs: set[Future[Any]] = set()
         self._by_user: Counter[str] = Counter()
-        self._sessions: dict[str, dict[RunLog, Session]] = {}  # Of the messages being answered, by thread.
-        agent.on(self._hear)
+        self._answering: dict[str, list[RunLog]] = {}  # The messages being answered, by thread.
+        agent.on(lambda event: self._hear(dict(event)))
 
     def __len__(self) -> int:
         return len(self._jobs)
@@ -79,18 +80,16 @@ class Runs:
 
     def start(self, log: RunLog, text: str, request_id: str) -> bool:
         """Answer a message. False if this worker has had the same request before."""
-        turn = new_turn(text, {})
-        turn["id"], turn["served"] = log.turn_id, True
-        session = self.agent._session(log.thread_id, log.user_id)
+        request = Request(Turn(text, {}, log.turn_id, is_addressable=True), log.thread_id, log.user_id)
         with self.lock:
             known = self.logs.get(log.thread_id, log.turn_id)
             if known is not None and known.status != "failed":
                 return False
             log.local = True
-            log.stream = Stream(lambda it: self.agent._converse(session, turn, None, it), is_async=False)
+            log.stream = Stream(lambda it: self.agent.wiring.entries.answer(request, it), is_async=False)
             self._admit(log.user_id)
             self.logs.register(log)
-            self._sessions.setdefault(log.thread_id, {})[log] = session
+            self._answering.setdefault(log.thread_id, []).append(log)
             self._fork(self._answer(log, request_id), log.user_id)
         return True
 
@@ -101,8 +100,9 @@ class Runs:
         _answering.set(log)
         result, refusal = None, None
         try:
-            await stream._run_here()
-            result = await stream._result()
+            result = dict(await stream.run_to_end())
+        except RepeatedRequestError:
+            pass
         except BaseException as error:
             refusal = refusal_for(error, request_id, self.settings.debug)
         with log.lock:
@@ -124,7 +124,7 @@ class Runs:
         """If the first run died, go on with it now: sweeps may be off, or an hour away."""
         if isinstance(self.agent, GraphAgent):
             try:
-                await self.agent._recover(log.thread_id)
+                await self.agent.wiring.entries.recover(log.thread_id)
             except Exception as error:
                 refusal = refusal_for(error, request_id, self.settings.debug)
                 if not log.is_over:
@@ -133,22 +133,19 @@ class Runs:
     def _leave(self, log: RunLog) -> None:
         with self.lock:
             log.stream = None
-            del self._sessions[log.thread_id][log]
-            if not self._sessions[log.thread_id]:
-                del self._sessions[log.thread_id]
+            self._answering[log.thread_id].remove(log)
+            if not self._answering[log.thread_id]:
+                del self._answering[log.thread_id]
 
-    def answering(self, thread_id: str) -> dict[RunLog, Session]:
+    def answering(self, thread_id: str) -> list[RunLog]:
         with self.lock:
-            return dict(self._sessions.get(thread_id, {}))
+            return list(self._answering.get(thread_id, ()))
 
     async def thread(self, thread_id: str) -> Thread | None:
         """The thread as it stands, even while a run has it."""
-        for session in self.answering(thread_id).values():
-            if not session.can_pause and hasattr(session, "thread"):
-                return session.thread
-        return await waiting.call(stored.read_thread, self.agent, thread_id)
+        return await waiting.call(self.agent.wiring.store.read, thread_id)
 
-    def _hear(self, event: Event) -> None:
+    def _hear(self, event: Json) -> None:
         kind, mine = event["type"], _answering.get()
         log = self.logs.get(event["thread_id"], event["run_id"])
         if log is None:
@@ -167,7 +164,7 @@ class Runs:
             else:
                 log.postponed.append(event)
 
-    def _tell(self, log: RunLog, event: Event) -> None:
+    def _tell(self, log: RunLog, event: Json) -> None:
         kind = event["type"]
         if kind != "start" and not log.local and log.status != "running":
             return  # Storage told the outcome first, or a tool has outlived its run.
@@ -181,7 +178,7 @@ class Runs:
         else:
             self._forward(log, event)
 
-    def _forward(self, log: RunLog, event: Event) -> None:
+    def _forward(self, log: RunLog, event: Json) -> None:
         if event["type"] == "start":
             log.local = True
             if log.status == "waiting":  # Perhaps it is only looked at again; a decision will say so.
@@ -192,7 +189,7 @@ class Runs:
         hold = self.settings.hold_tokens
         log.relay(event, "tentative" in event and not log.view.details if hold is None else hold)
 
-    def _end_elsewhere(self, log: RunLog, event: Event) -> None:
+    def _end_elsewhere(self, log: RunLog, event: Json) -> None:
         """The end of a run that a decision, a recovery or a later message took on."""
         if event["result"] is not None:
             log.end(event["result"], event["seconds"])

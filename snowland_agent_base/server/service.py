@@ -37,7 +37,7 @@ class Service:
                 "`authenticate` must be a function of the headers: nothing is served without."
             )
         self.agent, self.settings, self._authenticate = agent, settings_from(options), authenticate
-        agent._check()  # A mistake in its set-up should stop the start, not the first customer.
+        agent.wiring.check()  # A mistake in its set-up should stop the start, not the first customer.
         self.durable = isinstance(agent, GraphAgent)
         self.runs = Runs(agent, self.settings)
         self.recovery = Recovery(self.runs)
@@ -61,8 +61,8 @@ class Service:
 
     def _flush(self) -> None:
         """Uvicorn ends its process by signal, so the exit hooks that store these would never run."""
-        if self.agent._recall is not None:
-            self.agent._recall._writer.flush()
+        if self.agent.wiring.recall is not None:
+            self.agent.wiring.recall.flush()
         journal_writer._flush_all()
 
     async def handle(self, route: Route, incoming: Incoming) -> Response:

@@ -5,7 +5,7 @@ import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
 
-from ..core.run import Event
+from ..state.records import Event
 from .visibility import Json
 
 ROUTES = ("rule", "faq", "cache", "scenario", "triage", "model", "fallback")

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import ConfigurationError, InputTypeError, describe
-from ..core.run import log
 from ..core.text import estimate_tokens, normalize, printable
+from ..state.run import log
 from .definition import Skill
 from .discovery import find_skill_files, standard_folders
 from .matching import MAX_MATCHES, Candidate, Matcher, Ranking, threshold_for
@@ -111,7 +111,7 @@ class SkillRegistry:
         self.allow_scripts = allow_scripts
         self.approve_scripts = approve_scripts
         self.script_timeout = script_timeout
-        self._shelf = Shelf({})
+        self.shelf = Shelf({})
         self._meanings = None if embedding is None else Meanings(embedding)
         self._lock = threading.RLock()
         self._loaded: dict[Path, dict[Path, Skill]] = {}  # By root, then by SKILL.md.
@@ -120,17 +120,17 @@ class SkillRegistry:
         self._reloaded_at = time.monotonic()
 
     def __len__(self) -> int:
-        return len(self._shelf.skills)
+        return len(self.shelf.skills)
 
     def __iter__(self) -> Iterator[Skill]:
-        return iter(self._shelf.skills.values())
+        return iter(self.shelf.skills.values())
 
     def __contains__(self, name: object) -> bool:
-        return name in self._shelf.skills
+        return name in self.shelf.skills
 
     @property
     def names(self) -> list[str]:
-        return list(self._shelf.skills)
+        return list(self.shelf.skills)
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
@@ -139,14 +139,14 @@ class SkillRegistry:
             return list(dict.fromkeys(each for found in self._diagnostics.values() for each in found))
 
     def get(self, name: str) -> Skill | None:
-        return self._shelf.skills.get(name)
+        return self.shelf.skills.get(name)
 
     def list_skills(self) -> list[Skill]:
         return list(self)
 
     def render_catalog(self) -> str:
         """The name and description of every skill that the model may activate."""
-        return self._shelf.catalog
+        return self.shelf.catalog
 
     def register(self, skill: Skill, overwrite: bool = False) -> Skill:
         if not isinstance(skill, Skill):
@@ -155,7 +155,7 @@ class SkillRegistry:
             if skill.name in self and not overwrite:
                 raise SkillError(f"A skill named {skill.name!r} is already registered; pass overwrite=True.")
             self._check_tools(skill)
-            self._shelf = Shelf({**self._shelf.skills, skill.name: skill})
+            self.shelf = Shelf({**self.shelf.skills, skill.name: skill})
         return skill
 
     def _check_tools(self, skill: Skill) -> None:
@@ -172,10 +172,10 @@ class SkillRegistry:
     def unregister(self, name: str) -> Skill | None:
         """Remove a skill and return it, or None if there was none. `reload` does not bring it back."""
         with self._lock:
-            skills = dict(self._shelf.skills)
+            skills = dict(self.shelf.skills)
             if removed := skills.pop(name, None):
                 self._unregistered.add(name)
-                self._shelf = Shelf(skills)
+                self.shelf = Shelf(skills)
             return removed
 
     def load_directory(self, root: str | os.PathLike[str] | None = None) -> list[Skill]:
@@ -198,7 +198,7 @@ class SkillRegistry:
                     self._report(root, [error.diagnostic])
             self._reloaded_at = time.monotonic()
 
-    def _reload_is_due(self) -> bool:
+    def reload_is_due(self) -> bool:
         return (
             self.reload_interval is not None and time.monotonic() - self._reloaded_at >= self.reload_interval
         )
@@ -207,7 +207,7 @@ class SkillRegistry:
         before = self._loaded.get(root, {})
         read, problems = _read_skills(root, before)
         replaced = {id(skill) for skill in before.values()}
-        skills = {name: skill for name, skill in self._shelf.skills.items() if id(skill) not in replaced}
+        skills = {name: skill for name, skill in self.shelf.skills.items() if id(skill) not in replaced}
         loaded: dict[Path, Skill] = {}
         for file, skill in read.items():
             if skill.name in skip:
@@ -219,7 +219,7 @@ class SkillRegistry:
                 message = f"Skipped: the name {skill.name!r} is taken by {first.path or 'a skill in code'}."
                 problems.append(Diagnostic("warning", message, file, 1))
         if loaded != before or len(skills) != len(self):
-            self._shelf = Shelf(skills)
+            self.shelf = Shelf(skills)
             self._loaded[root] = loaded
         self._loaded.setdefault(root, {})
         self._unregistered -= {skill.name for skill in loaded.values()}
@@ -250,7 +250,7 @@ class SkillRegistry:
         """The `top_k` candidates and those that activate, each with its scores, and the thresholds."""
         if not isinstance(text, str):
             raise InputTypeError(f"Skills are matched against text; got {type(text).__name__}.")
-        shelf, limit = self._shelf, MAX_MATCHES if limit is None else max(limit, 0)
+        shelf, limit = self.shelf, MAX_MATCHES if limit is None else max(limit, 0)
         if len(text) > MAX_MESSAGE:  # The request is before a pasted document, or after it.
             text = f"{text[: MAX_MESSAGE // 2]}\n{text[-MAX_MESSAGE // 2 :]}"
         forced = shelf.forced(text)[:limit]

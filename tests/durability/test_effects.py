@@ -16,6 +16,7 @@ from snowland_agent_base import (
 )
 from snowland_agent_base.testing import tool_call
 from tests.support.conditions import until
+from tests.support.faults import Fault, intercept
 
 from .shop import Crash, clerk, said
 
@@ -61,14 +62,12 @@ def test_a_write_settled_as_not_done_may_be_made_again(shop):
     assert result["success"] and shop.refunds == PAID and "did not happen" in said(result, "tool")[1]
 
 
-def test_a_late_outcome_that_cannot_be_recorded_is_logged_under_its_run(open_shop, monkeypatch, caplog):
-    def down(*arguments):
-        raise LedgerError("Down.")
-
+def test_a_late_outcome_that_cannot_be_recorded_is_logged_under_its_run(open_shop, caplog):
     shop, release = open_shop("sqlite"), threading.Event()
     shop.before.append(release.wait)
-    result = shop.say(shop.agent(gated=False, tools=[shop.tool(timeout=0.02)]), "A1 5")
-    monkeypatch.setattr("snowland_agent_base.ledger.effects.Effects.record", down)
+    agent = shop.agent(gated=False, tools=[shop.tool(timeout=0.02)])
+    result = shop.say(agent, "A1 5")
+    intercept(agent, before=Fault("record", LedgerError("Down.")))
     release.set()
     [line] = until(lambda: [record for record in caplog.records if "late outcome" in record.msg])
     assert line.run_id == result["run_id"]

@@ -17,8 +17,7 @@ from hypothesis.stateful import (
 )
 
 from snowland_agent_base import ApprovalError, GraphAgent, InputError
-from snowland_agent_base.ledger.database import Sqlite
-from snowland_agent_base.runtime.storage import Storage
+from tests.support.faults import intercept
 
 from .shop import Crash, Shop, said
 
@@ -26,7 +25,7 @@ TTL = 3600
 THREADS = st.sampled_from(["a", "b"])
 # How many durable steps succeed before the process dies. Steps are counted before and after each write.
 FUSES = st.none() | st.integers(0, 14)
-REAL_TIME, REAL_RUN, REAL_CALL = time.time, Sqlite.run, Storage.call
+REAL_TIME = time.time
 
 
 class Refunds(RuleBasedStateMachine):
@@ -39,31 +38,11 @@ class Refunds(RuleBasedStateMachine):
         self.fuse, self.ahead, self.orders = None, 0, 0
         self.seen, self.decided, self.unanswered = {}, {}, {}
         self.acknowledged = {"a": [], "b": []}
-        self.patches = [
-            patch("time.time", lambda: REAL_TIME() + self.ahead),
-            patch.object(Sqlite, "run", self.fused(REAL_RUN, self.is_lasting)),
-            patch.object(Storage, "call", self.fused(REAL_CALL, lambda method: method == "put")),
-        ]
-        for each in self.patches:
-            each.start()
+        self.clock = patch("time.time", lambda: REAL_TIME() + self.ahead)
+        self.clock.start()
         self.restart()
 
-    @staticmethod
-    def is_lasting(statement):
-        return statement.startswith(("INSERT", "UPDATE")) and "snowland_threads" not in statement[:30]
-
-    def fused(self, function, counts):
-        def call(target, first, *rest, **options):
-            if not counts(first):
-                return function(target, first, *rest, **options)
-            self.burn()
-            outcome = function(target, first, *rest, **options)
-            self.burn()
-            return outcome
-
-        return call
-
-    def burn(self):
+    def burn(self, write):
         if self.fuse == 0:
             raise Crash
         if self.fuse is not None:
@@ -86,6 +65,7 @@ class Refunds(RuleBasedStateMachine):
         self.shop.close()
         gate = lambda tool, arguments: arguments["order"].startswith("G")  # noqa: E731
         self.agent = self.shop.agent(gated=False, require_approval=gate, approval_ttl=TTL)
+        intercept(self.agent, self.burn, self.burn)
 
     @rule(thread=THREADS, kinds=st.sampled_from(["", "G", "U", "GG", "UG", "UU"]), fuse=FUSES)
     def message(self, thread, kinds, fuse):
@@ -174,8 +154,7 @@ class Refunds(RuleBasedStateMachine):
             self.check_the_books()
         finally:
             self.shop.close()
-            for each in self.patches:
-                each.stop()
+            self.clock.stop()
             self.folder.cleanup()
 
 

@@ -9,7 +9,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 
 from snowland_agent_base import ConfigurationError, FormatVersionError, InputError, LedgerError
-from snowland_agent_base.ledger.database import Sqlite
+from snowland_agent_base.store.database import Sqlite
 from tests.support.conditions import until
 
 from .shop import Crash, said
@@ -232,7 +232,7 @@ def test_a_newer_thread_is_refused_and_never_pruned(open_shop):
     for thread_id in ("t", "old"):
         shop.say(shop.agent(), "hello", thread_id)
     latest = shop.checkpointer.get_tuple({"configurable": {"thread_id": "t"}})
-    newer = latest.checkpoint | {"channel_values": {"snowland": json.dumps({"format": 2})}}
+    newer = latest.checkpoint | {"channel_values": {"snowland": json.dumps({"format": 3})}}
     shop.checkpointer.put(latest.config, newer, latest.metadata, newer["channel_versions"])
     assert shop.agent().prune(0) == ["old"]
     with pytest.raises(FormatVersionError, match="upgrade"):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from snowland_agent_base import FormatVersionError, Journal, LedgerError, Panels
-from snowland_agent_base.ledger.database import open_database
+from snowland_agent_base.store.database import open_database
 
 
 def test_the_database_refuses_to_change_an_entry(database_url):

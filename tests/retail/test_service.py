@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from snowland_agent_base import GraphAgent, LedgerError, Middleware
-from snowland_agent_base.ledger.approvals import Approvals
 from tests.server.support import Client, Events, authenticate, on_flask, shopkeeper
+from tests.support.faults import Fault, intercept
 
 
 def test_a_run_that_is_being_recovered_no_longer_waits_for_its_given_approval(build, tmp_path):
@@ -39,26 +39,20 @@ def test_a_run_that_is_being_recovered_no_longer_waits_for_its_given_approval(bu
             go_on.set()
 
 
-@pytest.mark.parametrize("step", ["request", "decide"])
-def test_a_resent_message_leaves_its_dead_run_to_be_recovered(build, tmp_path, monkeypatch, step):
+@pytest.mark.parametrize("step", ["request", "vote"])
+def test_a_resent_message_leaves_its_dead_run_to_be_recovered(build, tmp_path, step):
     """The run stops with its turn stored as paused, and the ledger one step behind or ahead of that."""
-    real = getattr(Approvals, step)
-
-    def stop(*arguments):
-        if step == "decide":
-            real(*arguments)
-        raise LedgerError("This worker stops here.")
-
+    fault = Fault(step, LedgerError("This worker stops here."))
     tools = {"refund": lambda order, amount: "Refunded."}
     storage = f"sqlite:///{tmp_path}/agent.db"
     agent = build(GraphAgent, shopkeeper, tools=tools, approval_tools=["refund"], checkpointer=storage)
     body, key = {"message": "A refund, please", "thread_id": "t"}, {"Idempotency-Key": "1"}
     with on_flask(agent, authenticate, recover_seconds=None) as url, Client(url) as client:
-        monkeypatch.setattr(Approvals, step, stop)
+        intercept(agent, **{"before" if step == "request" else "after": fault})
         first = client.post("/v1/chat", body, headers=key)
-        if step == "decide":
+        if step == "vote":
             client.decide(first.json()["approvals"][0])
-        monkeypatch.setattr(Approvals, step, real)
+        fault.armed = False
     with (
         on_flask(agent, authenticate, recover_seconds=None, heartbeat_seconds=0.05) as url,
         Client(url) as client,

@@ -15,13 +15,24 @@ from .support import kinds, on_flask, spelled
 class Lingering(GraphAgent):
     """A request that has freed its thread waits, as on a busy machine, until another run has had it."""
 
-    async def _converse(self, *args):
-        ends = []
+    def __init__(self, *args, **options):
+        super().__init__(*args, **options)
+        store, ends = self.wiring.store, []
+        open_thread = store.open
         self.on(lambda event: event["type"] == "end" and ends.append(event))
-        try:
-            return await super()._converse(*args)
-        finally:
-            await waiting.call(until, lambda: len(ends) == 2)
+
+        async def open_and_linger(opening):
+            session = await open_thread(opening)
+            close = session.close
+
+            async def close_and_linger(**how):
+                await close(**how)
+                await waiting.call(until, lambda: len(ends) >= 2)
+
+            session.close = close if ends else close_and_linger
+            return session
+
+        store.open = open_and_linger
 
 
 class FailsOnce(Middleware):

@@ -6,9 +6,10 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ...core import waiting
-from ...core.run import Run
 from ...core.text import normalize
+from ...perception import Perception
 from ...perception.patterns import narrow
+from ...state.run import Run
 from . import replies
 from .slots import MAX_MENTIONS, Mention, Slot, group_mentions, remainder, settle
 from .triggers import Heard, Trigger, hear, is_ruled_out
@@ -70,10 +71,12 @@ class Form:
             return None
         return Filling(given, _has_digit(rest))
 
-    async def replayed(self, run: Run, rivals: Sequence[Trigger]) -> tuple[str, Values] | None:
+    async def replayed(
+        self, run: Run, layer: Perception | None, rivals: Sequence[Trigger]
+    ) -> tuple[str, Values] | None:
         """The slot that is being asked for and the values so far, from the messages alone: a conversation
         that comes as `history=` has no notes."""
-        messages, exchanges = run._thread.messages, list[tuple[str, str]]()
+        messages, exchanges = run.thread.messages, list[tuple[str, str]]()
         for end in range(len(messages), max(len(messages) - 4 * len(self.slots), 1), -2):
             said, question = messages[end - 2 : end]
             asking = (name for name, slot in self.slots.items() if slot.ask.may_give(question["content"]))
@@ -82,7 +85,6 @@ class Form:
             exchanges.insert(0, (said["content"], name))
         state: tuple[str, Values] | None = None
         for text, name in exchanges:
-            layer = run.agent.perception
             heard = hear(text, await waiting.call_either(layer.perceive, text) if layer else {}, layer)
             filling = self.replied(*state, heard, rivals) if state else None
             if filling is None and self._trigger.match(heard)[0]:

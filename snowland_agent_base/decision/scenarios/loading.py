@@ -42,7 +42,9 @@ def read_scenarios(kind: type[S], path: str | os.PathLike[str]) -> list[S]:
         for place, fields in _entries(file):
             scenario = _build(kind, place, fields)
             if first := found.get(scenario.name):
-                raise place.error(f"this name is already used in {first._at.file}, line {first._at.line}.")
+                raise place.error(
+                    f"this name is already used in {first.place.file}, line {first.place.line}."
+                )
             found[scenario.name] = scenario
     if not found:
         raise InputError(f"{root} holds no scenarios.")
@@ -83,6 +85,6 @@ def _build(kind: type[S], place: Place, given: Any) -> S:
     if isinstance(ttl := fields.get("cache_ttl"), str) and re.fullmatch(r"\d{1,12}(\.\d+)?", ttl):
         fields["cache_ttl"] = float(ttl)
     scenario = kind.__new__(kind)
-    scenario._place = place  # So that the constructor's errors name the file and the line.
+    scenario.defined_at = place  # So that the constructor's errors name the file and the line.
     kind.__init__(scenario, **fields)
     return scenario

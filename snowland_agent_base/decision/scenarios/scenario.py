@@ -3,12 +3,15 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from ...core.plain import plain
-from ...core.run import Run, log
-from ..action import AgentAction
-from ..rules import Context, Shortcut, is_seconds, open_question, pass_over, remember_question
+from ...state.choices import AgentAction, RulePlan
+from ...state.run import Run, log
+from ...tools import Tool
+from ..briefing import Briefing, Setup
+from ..rules import Proposal, Shortcut, is_seconds, open_question, pass_over, remember_question
 from .chain import read_steps
 from .definition import Place
 from .form import Filling, Form, Values
@@ -34,8 +37,8 @@ class Scenario(Shortcut):
         cache_ttl: For how many seconds a user's results are kept. No step may write.
     """
 
-    _route = "scenario"
-    _place: Place | None = None
+    route = "scenario"
+    defined_at: Place | None = None
 
     def __init__(
         self,
@@ -51,15 +54,15 @@ class Scenario(Shortcut):
         answer: str | Mapping[str, str] | Callable[[Values], str | None] | None = None,
         cache_ttl: float | None = None,
     ) -> None:
-        place = self._at = self._place or Place(name)
+        place = self.place = self.defined_at or Place(name)
         self.name = (place / "name").text(name)
         self.description = None if description is None else (place / "description").text(description)
-        self._trigger = Trigger(intent, keywords, regex, exclude, place)
-        if not (self._trigger or description):
+        self.trigger = Trigger(intent, keywords, regex, exclude, place)
+        if not (self.trigger or description):
             raise place.error("it needs an `intent`, `keywords` or a `regex`, or a `description` for Triage.")
-        groups = [group for each in self._trigger.regexes for group in each.groupindex]
+        groups = [group for each in self.trigger.regexes for group in each.groupindex]
         self._slots = read_slots(slots, groups, place / "slots")
-        self._form = Form(self._slots, self._trigger)
+        self._form = Form(self._slots, self.trigger)
         names = [*BUILT_IN_NAMES, *self._slots]
         self._steps = read_steps(steps, names, place / "steps")
         if answer is None and not self._steps:
@@ -82,26 +85,30 @@ class Scenario(Shortcut):
     def __repr__(self) -> str:
         return f"Scenario({self.name!r})"
 
-    def _check(self, agent: Any) -> None:
-        rules, tools = agent.decision.rules, agent._toolbox.everything()
+    def check(self, setup: Setup) -> None:
+        agent = setup.agent
+        rules = [rule for rule in setup.rules if isinstance(rule, Shortcut)]
+        tools = setup.tools.everything()
         if any(r is not self and isinstance(r, Scenario) and r.name == self.name for r in rules):
-            raise self._at.error("another scenario has this name.")
-        if not self._trigger and all(rule._route != "triage" for rule in rules):
-            raise self._at.error("nothing can start it; give it a trigger, or add a Triage to the agent.")
+            raise self.place.error("another scenario has this name.")
+        if not self.trigger and all(rule.route != "triage" for rule in rules):
+            raise self.place.error("nothing can start it; give it a trigger, or add a Triage to the agent.")
         for step in self._steps:
             step.check(tools)
             tool = tools[step.tool]
             writes = tool.effect != "read" and (tool.effect or step.tool in agent.approval_tools)
-            if self.cache_ttl and (writes or hasattr(tool, "agent")):
-                raise (self._at / "cache_ttl").error(f"{step.tool} may write, so it cannot be cached.")
+            if self.cache_ttl and (writes or hasattr(tool, "config")):
+                raise (self.place / "cache_ttl").error(f"{step.tool} may write, so it cannot be cached.")
         self._check_perception(agent.perception)
 
     def _check_perception(self, perception: Any) -> None:
         """A custom layer that does not list its intents and labels is taken on trust."""
         intents = getattr(perception, "intent_names", None) if perception else ()
-        for intent in self._trigger.intents:
+        for intent in self.trigger.intents:
             if intents is not None and intent not in (*intents, "unknown"):
-                raise (self._at / "intent").unknown("intent in the agent's perception named", intent, intents)
+                raise (self.place / "intent").unknown(
+                    "intent in the agent's perception named", intent, intents
+                )
         for slot in (slot for slot in self._slots.values() if slot.labels):
             labels = getattr(perception, "entity_labels", None) if perception else ()
             for label in slot.labels if labels is not None else ():
@@ -109,48 +116,54 @@ class Scenario(Shortcut):
                     kind = "entity in the agent's perception named"
                     raise (slot.place / "entity").unknown(kind, label, labels or ())
 
-    async def _plan(self, run: Run, context: Context) -> AgentAction | None:
-        if (heard := run._scratch.get("heard")) is None:
-            heard = run._scratch["heard"] = hear(run.input, context, run.agent.perception)
-        if self._slots and run._thread.messages and (filling := await self._reply(run, heard)):
-            return self._begin(run, filling, "the customer answers its question")
-        fired, why = self._trigger.match(heard)
+    async def propose(self, run: Run, briefing: Briefing) -> Proposal:
+        setup = briefing.setup
+        heard = _heard(run, briefing)
+        if self._slots and run.thread.messages and (filling := await self._reply(run, setup, heard)):
+            return self._begin(run, setup, filling, "the customer answers its question")
+        fired, why = self.trigger.match(heard)
         if not fired:
-            return pass_over(run, why)
+            return pass_over(why)
         if (filling := self._form.opened_by(heard)) is None:
-            return pass_over(run, f"{why}, but it is unclear which value belongs in which slot")
-        return self._begin(run, filling, why)
+            return pass_over(f"{why}, but it is unclear which value belongs in which slot")
+        return self._begin(run, setup, filling, why)
 
-    async def _reply(self, run: Run, heard: Heard) -> Filling | None:
-        question, last = open_question(run), run._thread.messages[-1]["content"]
+    async def _reply(self, run: Run, setup: Setup, heard: Heard) -> Filling | None:
+        question, last = open_question(run), run.thread.messages[-1]["content"]
         if question is None:
             if not any(slot.ask.may_give(last) for slot in self._slots.values()):
                 return None
         elif question["scenario"] != self.name or question["slot"] not in self._slots:
             return None
-        rivals = [r._trigger for r in run.agent.decision.rules if isinstance(r, Scenario) and r is not self]
-        state = (question["slot"], question["slots"]) if question else await self._form.replayed(run, rivals)
+        rivals = [r.trigger for r in setup.rules if isinstance(r, Scenario) and r is not self]
+        state = (
+            (question["slot"], question["slots"])
+            if question
+            else await self._form.replayed(run, setup.agent.perception, rivals)
+        )
         return self._form.replied(state[0], state[1], heard, rivals) if state else None
 
-    def _summary(self) -> Values:
+    def summary(self) -> Values:
         """What `Triage` is told of it."""
         slots = {name: slot.summary() for name, slot in self._slots.items() if not slot.is_private}
-        about = self.description or ", ".join((*self._trigger.intents, *self._trigger.keywords)[:10])
+        about = self.description or ", ".join((*self.trigger.intents, *self.trigger.keywords)[:10])
         return {"name": self.name, "description": about, "slots": slots}
 
-    def _chosen(self, run: Run, context: Context, values: Values) -> AgentAction | None:
+    def chosen(self, run: Run, briefing: Briefing, values: Values) -> Proposal:
         """Start on a light model's word."""
-        heard, why = hear(run.input, context, run.agent.perception), f"the light model chose {self.name}"
-        if word := self._trigger.excluded(heard.folded):
-            return pass_over(run, f"{why}, but {word!r} is excluded")
-        said = [message["content"] for message in run._thread.messages[-20:] if message["role"] == "user"]
+        setup = briefing.setup
+        heard = _heard(run, briefing)
+        why = f"the light model chose {self.name}"
+        if word := self.trigger.excluded(heard.folded):
+            return pass_over(f"{why}, but {word!r} is excluded")
+        said = [message["content"] for message in run.thread.messages[-20:] if message["role"] == "user"]
         if (filling := self._form.proposed(values, heard, said)) is None:
-            return pass_over(run, f"{why}, but left out a value that the message has")
+            return pass_over(f"{why}, but left out a value that the message has")
         if (question := open_question(run)) and question["scenario"] == self.name:
             filling = filling._replace(given=question["slots"] | filling.given)
-        return self._begin(run, filling, why)
+        return self._begin(run, setup, filling, why)
 
-    def _begin(self, run: Run, filling: Filling, why: str) -> AgentAction | None:
+    def _begin(self, run: Run, setup: Setup, filling: Filling, why: str) -> Proposal:
         """Ask for the first slot that is missing, or else make the first call."""
         given, slots, missing = filling.given, {}, []
         for name, slot in self._slots.items():
@@ -159,89 +172,113 @@ class Scenario(Shortcut):
                 slots[name] = given[name]
             elif known is None and not slot.has_default:
                 if slot.is_private:
-                    return pass_over(run, f"{why}, but the context has no value for {name}")
+                    return pass_over(f"{why}, but the context has no value for {name}")
                 missing.append(slot)
             elif filling.stray and not (slot.is_private or (slot.is_free and known is None)):
                 # "Refund order 99" must not fall back on the order of the page, or on last turn's.
-                return pass_over(run, f"{why}, but the message has a number that fits no slot")
+                return pass_over(f"{why}, but the message has a number that fits no slot")
             else:
                 slots[name] = slot.default if known is None else known
-        self._activate_skills(run)
-        plan = run._turn["plan"] = {"rule": self.name, "slots": slots, "tools": [s.tool for s in self._steps]}
-        thought, run._scratch["why"] = f"Scenario {self.name}: {why}.", why
+        self._activate_skills(run, setup)
+        plan = RulePlan(self.name, slots, [step.tool for step in self._steps], cache_ttl=self.cache_ttl)
+        thought = f"Scenario {self.name}: {why}."
         if missing:
             question = missing[0].ask.text(self._values(run, plan), run.language)
             remember_question(run, {"scenario": self.name, "slot": missing[0].name, "slots": given})
-            return AgentAction(thought, final_answer=question)
+            return Proposal(AgentAction(thought, final_answer=question), why, plan)
         for name, slot in self._slots.items():
             if slot.variable and name in given:
                 run.variables[slot.variable] = given[name]
-        if self.cache_ttl:
-            plan["cache_ttl"] = self.cache_ttl
-        return self._next(run, plan, thought)
+        return self._next(run, plan, thought, why)
 
-    def _activate_skills(self, run: Run) -> None:
+    def _activate_skills(self, run: Run, setup: Setup) -> None:
         """The model may have to take over, now or at the next message; it then needs the same tools."""
-        agent = run.agent
-        if not agent.skills._shelf.skills:
+        disclosure = setup.disclosure
+        if not disclosure.registry.shelf.skills:
             return
-        offered = agent._toolbox.offered(run)
-        owners = [agent._disclosure.owner(step.tool) for step in self._steps if step.tool not in offered]
-        skills = [agent.skills.get(owner) for owner in dict.fromkeys(owners) if owner]
-        if wanted := [(skill, "scenario") for skill in skills if not skill.disable_model_invocation]:
-            agent._disclosure._switch_on(run, wanted)
+        offered = setup.tools.offered(run)
+        owners = [disclosure.owner(step.tool) for step in self._steps if step.tool not in offered]
+        skills = [disclosure.registry.get(owner) for owner in dict.fromkeys(owners) if owner]
+        if wanted := [
+            (skill, "scenario") for skill in skills if skill and not skill.disable_model_invocation
+        ]:
+            disclosure.switch_on(run, wanted)
 
-    async def _follow(self, run: Run, context: Context) -> AgentAction | None:
-        plan: Any = run._turn["plan"]
-        # The scenario may have been changed while the turn waited for an approval.
-        same = (
-            plan.get("tools") == [s.tool for s in self._steps] and plan["slots"].keys() == self._slots.keys()
-        )
-        if not same or not run.steps[-1]["observation"]["success"] or not self._take_edits(run, plan):
-            return None
-        return self._next(run, plan, "")
+    async def follow(self, run: Run, briefing: Briefing, plan: RulePlan) -> Proposal:
+        if list(plan.tools) != [step.tool for step in self._steps] or plan.slots.keys() != self._slots.keys():
+            return pass_over("the scenario was changed while the turn waited")
+        observation = run.steps[-1]["observation"]
+        if observation is None or not observation["success"]:
+            return pass_over("its call failed")
+        slots = self._slots_as_run(run, plan)
+        if slots is None:
+            return pass_over("the call was changed in a way that its slots cannot tell")
+        return self._next(run, replace(plan, slots=slots), "", "its call succeeded")
 
-    def _take_edits(self, run: Run, plan: Values) -> bool:
-        """An approver or middleware may change a write's arguments, and the answer must tell what ran.
-        False if the change cannot be carried into the slots."""
+    def _slots_as_run(self, run: Run, plan: RulePlan) -> Values | None:
+        """An approver or middleware may change a write's arguments, and the answer must tell what ran."""
         *earlier, step = self._steps[: len(run.steps)]
         last = run.steps[-1]
-        tool, ran = _tool(run, step.tool), last["action"]["tool_input"]
+        tool = _tool(run, step.tool)
         if tool.effect == "read" and "approval" not in last:
-            return True
-        planned = tool.validate(plan["arguments"]).json
-        for key in planned.keys() | (ran.keys() if last.get("approval", {}).get("edited_input") else set()):
-            if ran.get(key) != planned.get(key):
-                name = step.source_of(key)
-                if name not in self._slots or any(s.may_use(name, _tool(run, s.tool)) for s in earlier):
-                    return False
-                value = ran.get(key)
-                plan["slots"][name] = int(value) if type(value) is float and value.is_integer() else value
-        return bool(last["action"]["tool"] == step.tool)
+            return plan.slots
+        ran = last["action"]["tool_input"]
+        planned = tool.validate(plan.arguments).json
+        was_edited = "approval" in last and last["approval"]["edited_input"]
+        slots = dict(plan.slots)
+        for key in planned.keys() | (ran.keys() if was_edited else set()):
+            value = ran.get(key)
+            if value == planned.get(key):
+                continue
+            name = step.source_of(key)
+            if name not in self._slots or any(s.may_use(name, _tool(run, s.tool)) for s in earlier):
+                return None
+            slots[name] = int(value) if type(value) is float and value.is_integer() else value
+        return slots if last["action"]["tool"] == step.tool else None
 
-    def _next(self, run: Run, plan: Values, thought: str) -> AgentAction | None:
-        values, done = self._values(run, plan), len(run.steps)
+    def _next(self, run: Run, plan: RulePlan, thought: str, why: str) -> Proposal:
+        values = self._values(run, plan)
+        done = len(run.steps)
         try:
             if done < len(self._steps):
                 step = self._steps[done]
-                arguments = plan["arguments"] = plain(step.arguments(_tool(run, step.tool), values))
-                return AgentAction(thought, step.tool, arguments)
+                arguments = plain(step.arguments(_tool(run, step.tool), values))
+                return Proposal(
+                    AgentAction(thought, step.tool, arguments), why, replace(plan, arguments=arguments)
+                )
             if isinstance(self._answer, Wording):
-                return AgentAction(thought, final_answer=self._answer.text(values, run.language))
+                return Proposal(
+                    AgentAction(thought, final_answer=self._answer.text(values, run.language)), why, plan
+                )
         except MissingValueError as missing:
             log.warning("Scenario %r has no value for {%s}, so the model takes over.", self.name, missing)
-            return pass_over(run, f"there is no value for {{{missing}}}")
+            return pass_over(f"there is no value for {{{missing}}}")
         answer = self._answer and self._answer(plain(values))
         if not isinstance(answer, str | None):
             raise TypeError(f"The answer function returned {type(answer).__name__}, not text or None.")
-        return AgentAction(thought, final_answer=answer) if answer else None
+        return Proposal(AgentAction(thought, final_answer=answer) if answer else None, why, plan)
 
-    def _values(self, run: Run, plan: Values) -> Values:
-        values: Values = {name: getattr(run, name) for name in BUILT_IN_NAMES} | plan["slots"]
+    def _values(self, run: Run, plan: RulePlan) -> Values:
+        values: Values = {name: getattr(run, name) for name in BUILT_IN_NAMES} | plan.slots
         for step, taken in zip(self._steps, run.steps, strict=False):
-            values[step.name] = taken["observation"]["result"]
+            values[step.name] = taken["observation"] and taken["observation"]["result"]
         return values
 
 
-def _tool(run: Run, name: str) -> Any:
-    return run.agent._toolbox.find(run, name, any_skill=True)
+@dataclass(slots=True)
+class _Message:
+    """The run's message as triggers see it, worked out once for all scenarios."""
+
+    heard: Heard | None = None
+
+
+def _heard(run: Run, briefing: Briefing) -> Heard:
+    message = run.local(_Message)
+    if message.heard is None:
+        message.heard = hear(run.input, briefing.context, briefing.setup.agent.perception)
+    return message.heard
+
+
+def _tool(run: Run, name: str) -> Tool:
+    tools = run.config.tools
+    return tools.offered(run).get(name) or tools.everything()[name]

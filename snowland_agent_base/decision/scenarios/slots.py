@@ -6,9 +6,10 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ...core.plain import plain
-from ...core.run import Run
 from ...core.text import HAN, normalize
 from ...perception.patterns import _matches, narrow
+from ...state.run import Run
+from ..briefing import Briefed
 from .definition import Place
 from .questions import usual_question
 from .templates import MissingValueError, Wording, look_up
@@ -101,7 +102,7 @@ class Slot:
     def known(self, run: Run) -> Any:
         """The value that the application gave or the thread kept; None if there is none."""
         key = self.context or (self.name if self.is_free and not self.variable else None)
-        for source in (run.context, run._scratch.get("added")) if key else ():
+        for source in (run.context, run.local(Briefed).added) if key else ():
             with suppress(MissingValueError):
                 if (value := look_up(source, str(key).split("."))) not in (None, ""):
                     return plain(value)

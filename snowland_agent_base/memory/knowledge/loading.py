@@ -8,8 +8,8 @@ from typing import Any
 
 from ...core.errors import InputError
 from ...core.files import NoHeaderError, YamlList, YamlMapping, load_yaml, read_records, read_table, read_text
-from ...core.run import log
 from ...core.text import excerpt, normalize
+from ...state.run import log
 from .items import Item, faq, item_from
 
 MAX_FILES = 10_000

@@ -1,0 +1,145 @@
+"""The ways into a thread. Each takes its lease, tidies up after earlier runs, and then serves a turn."""
+
+from dataclasses import dataclass
+
+from ..core import waiting
+from ..core.errors import Aborted, InputError, ThreadAccessError, ThreadBusyError
+from ..messages import Message
+from ..state.config import Config
+from ..state.records import Result
+from ..state.run import Mode, Run
+from ..state.store import Opening, Session, Store, Vote
+from ..state.thread import Thread
+from ..state.turn import Turn
+from ..writes import approvals
+from . import endings, recovery, turns
+from .channel import Channel
+from .recovery import Unfinished
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A checked message. `history` replaces the thread's messages before it is answered."""
+
+    turn: Turn
+    thread_id: str | None
+    user_id: str | None
+    history: list[Message] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Entries:
+    """One agent's loop on one store."""
+
+    config: Config
+    store: Store
+
+    async def answer(self, request: Request, channel: Channel | None = None) -> Result:
+        """Answer a message, and then whatever the stream's reader has queued behind it."""
+        turn = request.turn
+        patience = self.config.agent.thread_wait_seconds
+        abort = channel.abort if channel else None
+        try:
+            session = await self.store.open(Opening(request.thread_id, request.user_id, patience, abort))
+        except Aborted:  # It was aborted while it waited, so it leaves the thread untouched.
+            turn.move_to("decide")
+            return await self._complete(
+                self.store.detached(request.thread_id, request.user_id), turn, channel
+            )
+        async with session:
+            thread = session.thread
+            _check_owner(thread, request.user_id)
+            if turn.is_addressable:
+                endings.refuse_repeat(session, turn.id)
+            if request.history is not None:
+                thread.replace_history(request.history)
+            if thread.turns or thread.unknown_effect_ids:
+                for left in await recovery.catch_up(self.config, session):
+                    await recovery.close(self.config, session, left)
+            result = await self._complete(session, turn, channel)
+            while channel and (text := channel.next_message()) is not None:
+                result = await self._complete(session, Turn(text, turn.context), channel)
+            return result
+
+    async def resume(self, thread_id: str, approval_id: str | None, vote: Vote, channel: Channel) -> Result:
+        """Record a vote, and go on with the turn that waits for it.
+
+        The vote is in the ledger before the call runs. If this run dies, the next one finds it there.
+        """
+        # It is chosen before the wait for the thread, during which another request could take its place.
+        approval_id = await waiting.call(approvals.open_request, self.store.approvals, thread_id, approval_id)
+        async with await self._open(thread_id) as session:
+            turn = await approvals.cast_vote(self.config, session, approval_id, vote)
+            decided = Unfinished(turn, [])
+            for left in await recovery.catch_up(self.config, session):
+                if left.turn is turn:
+                    decided = left
+                else:
+                    await recovery.close(self.config, session, left)
+            run = Run(self.config, session, turn)
+            run.listeners = (channel.listen, *run.listeners)
+            return await turns.complete(run, decided.decisions)
+
+    async def carry_on(self, thread_id: str, user_id: str | None, channel: Channel | None = None) -> Result:
+        """Continue the thread's runs that died. With none, report its latest turn."""
+        async with await self._open(thread_id) as session:
+            thread = session.thread
+            if user_id is not None:
+                _check_owner(thread, user_id)
+            unfinished = await recovery.catch_up(self.config, session)
+            paused = [Unfinished(turn, []) for turn in thread.turns[-1:]]
+            results = await self._finish(session, unfinished or paused, "answer", channel)
+            return results[-1] if results else turns.result_of(Run(self.config, session, _last_turn(thread)))
+
+    async def recover(self, thread_id: str) -> list[Result]:
+        """Continue the thread's runs that died, unless another run has the thread and so tidies it up."""
+        try:
+            session = await self.store.open(Opening(thread_id, None, patience=0, recovers=True))
+        except ThreadBusyError:
+            return []
+        async with session:
+            return await self._finish(session, await recovery.catch_up(self.config, session), "recover", None)
+
+    async def _open(self, thread_id: str) -> Session:
+        return await self.store.open(Opening(thread_id, None, self.config.agent.thread_wait_seconds))
+
+    async def _finish(
+        self, session: Session, unfinished: list[Unfinished], mode: Mode, channel: Channel | None
+    ) -> list[Result]:
+        results = []
+        for turn, decisions in unfinished:
+            results.append(await turns.complete(self._run(session, turn, mode, channel), decisions))
+        if session.thread.messages:
+            await session.save()  # Catching up may have added messages, though no turn went on.
+        return results
+
+    async def _complete(self, session: Session, turn: Turn, channel: Channel | None) -> Result:
+        return await turns.complete(self._run(session, turn, "answer", channel))
+
+    def _run(self, session: Session, turn: Turn, mode: Mode, channel: Channel | None) -> Run:
+        run = Run(self.config, session, turn, mode)
+        if channel is not None:
+            run.watcher = channel
+            run.abort = channel.abort
+            run.listeners = (channel.listen, *run.listeners)
+        return run
+
+
+def _check_owner(thread: Thread, user_id: str | None) -> None:
+    if thread.user_id != user_id:
+        raise ThreadAccessError(f"Thread {thread.id!r} belongs to another user.")
+
+
+def _last_turn(thread: Thread) -> Turn:
+    """What is left of a finished turn, for a caller who died before it saw the answer."""
+    asked = [message["content"] for message in thread.messages if message["role"] == "user"]
+    answers = [message["content"] for message in thread.messages if message["role"] == "assistant"]
+    if not asked:
+        raise InputError(f"Thread {thread.id!r} has no run to continue; send the message again.")
+    answer = answers[-1] if answers else None
+    last = thread.last_turn
+    if last is None:
+        return Turn(asked[-1], {}, answer=answer)
+    return Turn(
+        asked[-1], {}, last.id, answer=answer, route=last.route, success=last.success, report=last.report
+    )

@@ -1,0 +1,77 @@
+"""Bringing a thread up to date before a run: decisions, expiries, late results, and turns whose run died."""
+
+from typing import NamedTuple
+
+from ..core.plain import plain
+from ..state.calls import Call, Claimed, Delegated
+from ..state.config import Config
+from ..state.records import ApprovalRecord
+from ..state.run import Run
+from ..state.store import Session
+from ..state.turn import Turn
+from ..writes import approvals
+from ..writes.outcomes import outcome_of, worded
+from . import turns
+
+
+class Unfinished(NamedTuple):
+    """An open turn that can go on, and the decisions that have come since it was stored."""
+
+    turn: Turn
+    decisions: list[ApprovalRecord]
+
+
+async def catch_up(config: Config, session: Session) -> list[Unfinished]:
+    """Copy the ledger's news into the thread, and return the open turns that need wait for nobody."""
+    await _tell_of_settled_writes(session)
+    unfinished = []
+    for turn in session.thread.turns:
+        decisions = await approvals.take_decisions(session, turn, config.approval_ttl)
+        if turn.can_go_on:
+            unfinished.append(Unfinished(turn, decisions))
+    return unfinished
+
+
+async def _tell_of_settled_writes(session: Session) -> None:
+    thread = session.thread
+    still_unknown = []
+    for effect_id in thread.unknown_effect_ids:
+        effect = await session.io(session.store.effects.get, effect_id)
+        if effect is None:
+            continue
+        if effect.status in ("started", "unknown"):
+            still_unknown.append(effect_id)
+            continue
+        content = f"The outcome of this earlier call is now known. {worded(outcome_of(effect))}"
+        thread.messages.append(
+            {"role": "tool", "content": content, "name": effect.tool, "tool_input": plain(effect.arguments)}
+        )
+    thread.unknown_effect_ids = still_unknown
+
+
+async def close(config: Config, session: Session, unfinished: Unfinished) -> None:
+    """End a turn whose caller has gone, because the conversation moves on.
+
+    Approved calls still run, and claimed ones get their outcome. Nothing else does, and no answer is given:
+    the new message may be the caller's retry, and must find these writes unreported rather than repeat them.
+    """
+    await _abandon(session, unfinished.turn)
+    await turns.complete(Run(config, session, unfinished.turn, "close"), unfinished.decisions)
+
+
+async def _abandon(session: Session, turn: Turn) -> None:
+    for call in turn.calls:
+        state = call.state
+        if isinstance(state, Delegated) and call.is_ready:
+            await _abandon(session, state.turn)
+        elif isinstance(state, Claimed) and not await session.io(session.store.effects.get, state.effect_id):
+            call.unclaim()
+    turn.abandon(keep=lambda call: call.needs_an_outcome or _sub_agent_wrote(call))
+
+
+def _sub_agent_wrote(call: Call) -> bool:
+    """Dropping such a call would drop the sub-agent's writes from the history."""
+    if not isinstance(call.state, Delegated):
+        return False
+    turn = call.state.turn
+    return bool(turn.effect_ids) or any(map(_sub_agent_wrote, turn.calls))

@@ -1,1 +1,0 @@
-"""What the five steps stand on: sessions, the gate in front of tools, recovery and streams. All private."""

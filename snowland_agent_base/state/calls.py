@@ -1,0 +1,192 @@
+"""A tool call between its decision and its outcome, and the holds that can stop it.
+
+    Planned -> Held -> Cleared -> Claimed      a write, which the ledger lets start once
+                 |        |-----> Delegated    a sub-agent's turn, continued in place
+                 +-> Refused
+
+A call that no gate holds goes straight from `Planned` to `Claimed` or `Delegated`, and a read simply runs.
+A `Cleared` call meets the gates again, so it may be held more than once.
+"""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from ..core.plain import Json, JsonObject, new_id, plain
+from ..messages import Wire
+from ..tools import WritingEffect
+from .records import ApprovalRecord, ApprovalStatus
+
+if TYPE_CHECKING:
+    from .turn import Turn
+
+#: Who can release a hold: the customer in chat, staff by a vote, or the LangGraph graph around the agent.
+Audience = Literal["customer", "staff", "graph"]
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    """What it takes to release a call: `count` different people who have `role`.
+
+    The request expires after `expires_in` seconds. After `escalate_after`, it also goes to `escalate_to`.
+    """
+
+    role: str | None = None
+    count: int = 1
+    expires_in: float | None = None
+    escalate_after: float | None = None
+    escalate_to: str | None = None
+
+
+@dataclass(slots=True)
+class Hold:
+    """A question that must be answered before a call runs. It is `new` until its audience is asked."""
+
+    id: str
+    audience: Audience
+    status: Literal["new"] | ApprovalStatus = "new"
+    #: What the customer or the graph is asked, and what the graph replied.
+    question: Json = None
+    reply: Json = None
+    #: For staff: a copy of the ledger's record, which has the votes and the expiry.
+    record: ApprovalRecord | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    """Decided on. Middleware may still change its arguments."""
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    """Waiting for someone."""
+
+    hold: Hold
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    """Its hold was rejected, withdrawn or left to expire. It never runs, but the model must be told."""
+
+    hold: Hold
+
+
+@dataclass(frozen=True, slots=True)
+class Cleared:
+    """Its latest hold was released."""
+
+
+@dataclass(frozen=True, slots=True)
+class Claimed:
+    """Stored just before the ledger's claim, so that whoever continues the turn looks `effect_id` up."""
+
+    effect_id: str
+    effect: WritingEffect
+
+
+@dataclass(frozen=True, slots=True)
+class Delegated:
+    """Handed to a sub-agent, whose turn is stored inside this one and pauses and resumes with it."""
+
+    turn: "Turn"
+
+
+CallState = Planned | Held | Refused | Cleared | Claimed | Delegated
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """A tool call that has been decided on and has no outcome yet."""
+
+    tool: str
+    arguments: JsonObject
+    #: The call as it was first spelt: see `AgentAction.signature`.
+    signature: str
+    #: Ours, never the provider's. Its approval and its effect carry the same id.
+    id: str = field(default_factory=new_id)
+    state: CallState = Planned()
+    thought: str = ""
+    #: The answer that a rule gave beside the call.
+    answer: str | None = None
+    planned_by_rule: bool = False
+    wire: Wire | None = None
+    #: What the approval policy demands for these arguments.
+    required_approval: Approval | None = None
+    #: The holds that have been released.
+    passed: list[Hold] = field(default_factory=list)
+    #: Set on a write when it meets the gates. The same write has a key in common with it.
+    write_keys: list[str] = field(default_factory=list)
+
+    @property
+    def arguments_are_final(self) -> bool:
+        """The arguments that someone saw, or the ledger claimed, must be the ones that run."""
+        return not isinstance(self.state, Planned)
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it can go ahead without anyone's answer."""
+        if isinstance(self.state, Delegated):
+            return self.state.turn.can_go_on
+        return not isinstance(self.state, Held)
+
+    @property
+    def needs_an_outcome(self) -> bool:
+        """Whether it cannot be dropped when its turn stops: someone was asked, or it may have started."""
+        if isinstance(self.state, Delegated):
+            return any(call.needs_an_outcome for call in self.state.turn.calls)
+        if isinstance(self.state, Held):
+            return self.state.hold.status != "new"
+        return self.arguments_are_final
+
+    @property
+    def holds(self) -> list[Hold]:
+        """Every hold that it has met, in order."""
+        if isinstance(self.state, Held | Refused):
+            return [*self.passed, self.state.hold]
+        return self.passed
+
+    @property
+    def approval(self) -> ApprovalRecord | None:
+        """Its request to staff, once that has been made."""
+        return next((hold.record for hold in self.holds if hold.record is not None), None)
+
+    def has_passed(self, audience: Audience) -> bool:
+        return any(hold.audience == audience for hold in self.passed)
+
+    def restate(self, tool: str, arguments: JsonObject) -> None:
+        """Take the validated form of its arguments, or what middleware made of them."""
+        if not self.arguments_are_final:
+            self.tool = tool
+            self.arguments = arguments
+
+    def hold(self, hold: Hold) -> None:
+        self.state = Held(hold)
+
+    def update_hold(self, status: ApprovalStatus, reply: Json = None) -> None:
+        """Note that its hold has been put to its audience, or has been answered."""
+        assert isinstance(self.state, Held)
+        hold = self.state.hold
+        hold.status = status
+        hold.reply = reply
+        if status == "approved":
+            self.passed.append(hold)
+            self.state = Cleared()
+        elif status != "pending":
+            self.state = Refused(hold)
+
+    def update_approval(self, record: ApprovalRecord) -> None:
+        """Bring its hold up to date with the ledger. An approver's edit becomes its arguments."""
+        assert isinstance(self.state, Held)
+        self.state.hold.record = plain(record)
+        if record["edited_input"] is not None:
+            self.arguments = plain(record["edited_input"])
+        self.update_hold(record["status"])
+
+    def claim(self, effect_id: str, effect: WritingEffect) -> None:
+        self.state = Claimed(effect_id, effect)
+
+    def unclaim(self) -> None:
+        """The ledger never took the claim, so the write never started."""
+        self.state = Cleared() if self.passed else Planned()
+
+    def delegate(self, turn: "Turn") -> None:
+        self.state = Delegated(turn)

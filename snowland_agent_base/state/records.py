@@ -1,0 +1,191 @@
+"""The plain dicts that users get and give. `json.dumps` accepts each of them."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NotRequired, TypedDict, cast
+
+from ..core.plain import JsonObject
+from ..messages import Message
+
+Route = Literal["rule", "faq", "cache", "scenario", "triage", "learned", "model", "fallback", "human"]
+ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "withdrawn"]
+EffectStatus = Literal["started", "done", "failed", "unknown"]
+#: Why a call has no ordinary result.
+CallStatus = Literal["invalid", "pending", "rejected", "expired", "withdrawn", "repeated", "unknown"]
+
+
+class Observation(TypedDict):
+    """The outcome of one tool call."""
+
+    success: bool
+    name: str
+    result: Any
+    error: str | None
+    status: NotRequired[CallStatus]
+
+
+def succeeded(name: str, result: object) -> Observation:
+    """The observation of a call that returned `result`."""
+    return {"success": True, "name": name, "result": result, "error": None}
+
+
+def failed(name: str, error: str, status: CallStatus | None = None) -> Observation:
+    """The observation of a call that gave no result. The model reads `error`."""
+    observation: Observation = {"success": False, "name": name, "result": None, "error": error}
+    if status:
+        observation["status"] = status
+    return observation
+
+
+def as_observation(name: str, outcome: object) -> Observation:
+    """What a user's executor or middleware returned: an observation, or else the call's result."""
+    if isinstance(outcome, dict) and "success" in outcome and ("result" in outcome or "error" in outcome):
+        return cast(Observation, {"name": name, "result": None, "error": None, **outcome})
+    return succeeded(name, outcome)
+
+
+class Decision(TypedDict):
+    """An approver's decision, where True or False is not enough. `tool_input` replaces all the arguments."""
+
+    approved: bool
+    tool_input: NotRequired[Mapping[str, Any] | None]
+    reason: NotRequired[str | None]
+
+
+class ApprovalRecord(TypedDict):
+    """A request to run one call, and what came of it. Its id is the call's. Times are epoch seconds."""
+
+    id: str
+    thread_id: str
+    run_id: str
+    user_id: str | None
+    agent: str | None
+    tool: str
+    tool_input: JsonObject
+    question: str
+    status: ApprovalStatus
+    created_at: float
+    expires_at: float | None
+    decided_at: float | None
+    approver: str | None
+    reason: str | None
+    edited_input: JsonObject | None
+
+
+class EffectRecord(TypedDict):
+    """A write as the ledger knows it."""
+
+    id: str
+    thread_id: str
+    user_id: str | None
+    tool: str
+    tool_input: JsonObject
+    status: EffectStatus
+    result: Any
+    error: str | None
+    created_at: float
+    idempotency_key: str
+
+
+class ActionRecord(TypedDict):
+    """An `AgentAction` as a result shows it."""
+
+    thought: str
+    tool: str | None
+    tool_input: JsonObject
+    final_answer: str | None
+
+
+class StepRecord(TypedDict):
+    """One call with its outcome, or the answer, which has no observation."""
+
+    step: int
+    action: ActionRecord
+    observation: Observation | None
+    approval: NotRequired[ApprovalRecord]
+
+
+class Usage(TypedDict):
+    """What a turn spent. The tokens are None unless every reply of the model gave them."""
+
+    model_calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+class Degraded(TypedDict):
+    """A layer that failed, and that the turn went on without."""
+
+    layer: str
+    error: str
+
+
+class FlowReport(TypedDict):
+    """What a flow adds to its result: the payload, the nodes that it passed, and the last one's action."""
+
+    payload: JsonObject
+    path: list[str]
+    action: str | None
+
+
+class Result(TypedDict):
+    """What came of one message. `answer` is None while the turn waits for approval."""
+
+    input: str
+    answer: str | None
+    success: bool
+    route: Route | None
+    messages: list[Message]
+    steps: list[StepRecord]
+    perception: JsonObject | None
+    skills: list[str]
+    usage: Usage
+    citations: list[Any]
+    degraded: list[Degraded]
+    artifacts: JsonObject
+    thread_id: str
+    run_id: str
+    interrupted: bool
+    approvals: list[ApprovalRecord]
+    payload: NotRequired[JsonObject]
+    path: NotRequired[list[str]]
+    action: NotRequired[str | None]
+
+
+class _EventAddress(TypedDict):
+    type: str
+    run_id: str | None
+    thread_id: str
+    user_id: str | None
+    agent: str | None
+
+
+class Event(_EventAddress, total=False):
+    """Something that happened in a run. Its `type` tells which of the other keys it has."""
+
+    depth: int
+    resumed: bool
+    text: str
+    tentative: bool
+    withheld: bool
+    route: Route | None
+    perception: JsonObject | None
+    name: str
+    reason: str
+    count: int
+    model: str
+    seconds: float
+    input_tokens: int | None
+    output_tokens: int | None
+    finish_reason: str | None
+    id: str
+    tool: str
+    tool_input: JsonObject
+    observation: Observation
+    approval: ApprovalRecord
+    happened: bool
+    by: str
+    node: str
+    action: str
+    layer: str | None
+    error: str | None
+    result: Any

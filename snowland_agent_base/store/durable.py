@@ -1,0 +1,183 @@
+"""A `GraphAgent`'s store: threads in a checkpointer, each held under a lease across processes."""
+
+import random
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from datetime import datetime
+from typing import Any, Self, TypeVar, TypeVarTuple
+
+from ..core import waiting
+from ..core.plain import new_id
+from ..core.workers import spawn
+from ..state.store import Lease, Opening
+from ..state.thread import Thread
+from . import checkpoints
+from .approvals import ApprovalTable
+from .checkpointer import Checkpointer
+from .checkpoints import StoredThread
+from .effects import EffectTable
+from .ledger import Ledger
+from .memory import MemorySession, busy, detached_session
+from .recent import Recent
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+CACHED_THREADS = 500
+
+
+class DurableStore:
+    can_pause = True
+
+    def __init__(self, checkpointer: Checkpointer) -> None:
+        self.checkpointer = checkpointer
+        #: Runs of this process queue here, in order, before they compete for the lease.
+        self.locks = waiting.KeyedLock()
+        self.cached: Recent[StoredThread] = Recent(CACHED_THREADS)
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.checkpointer.ledger
+
+    @property
+    def approvals(self) -> ApprovalTable:
+        return self.ledger.approvals
+
+    @property
+    def effects(self) -> EffectTable:
+        return self.ledger.effects
+
+    async def open(self, opening: Opening) -> "DurableSession":
+        session = await self.lease(opening)
+        try:
+            await session.load()
+        except BaseException:
+            await session.close(clean=False)
+            raise
+        return session
+
+    async def lease(self, opening: Opening) -> "DurableSession":
+        """Hold a thread without loading it, so that even an unreadable one can be deleted."""
+        session = DurableSession(self, opening)
+        deadline = time.monotonic() + opening.patience
+        if not await self.locks.acquire(session.thread.id, opening.patience, opening.abort):
+            raise busy(session.thread.id, opening.patience)
+        try:
+            pause = 0.005
+            while not await session.io(session.acquire, opening.recovers):
+                if time.monotonic() > deadline:
+                    raise busy(session.thread.id, opening.patience)
+                await waiting.sleep(pause * random.uniform(0.5, 1.5), opening.abort)
+                pause = min(pause * 1.5, 0.05)
+        except BaseException:
+            await session.close(clean=False)
+            raise
+        return session
+
+    def save(self, stored: StoredThread, lease: Lease) -> None:
+        leases = self.ledger.leases
+        leases.check(lease)
+        checkpoints.save(self.checkpointer, stored, lease.epoch)
+        leases.check(lease)  # A write that came too late is ignored, so it must not be acknowledged.
+
+    def load(self, thread_id: str) -> StoredThread:
+        return checkpoints.load(self.checkpointer, thread_id, None)
+
+    def read(self, thread_id: str) -> Thread | None:
+        stored = self.load(thread_id)
+        return stored.thread if stored.head else None
+
+    def detached(self, thread_id: str | None, user_id: str | None) -> MemorySession:
+        return detached_session(thread_id, user_id)
+
+    def close(self) -> None:
+        self.checkpointer.close()
+
+
+class DurableSession:
+    def __init__(self, store: DurableStore, opening: Opening) -> None:
+        self.store = store
+        self.thread = Thread(opening.thread_id or new_id(), opening.user_id)
+        self.is_named = opening.thread_id is not None
+        self.idle_since = 0.0
+        self._stored: StoredThread | None = None  # None until it has been loaded.
+        self._lease: Lease | None = None
+        self._interrupted_call: Future[Any] | None = None
+
+    def acquire(self, recovers: bool) -> bool:
+        self.store.checkpointer.open()  # This comes first, since it can take longer than a lease lasts.
+        leases = self.store.ledger.leases
+        self._lease = leases.acquire(self.thread.id, recovers)
+        if self._lease is not None:
+            leases.keep(self._lease)
+        return self._lease is not None
+
+    def lease(self) -> Lease:
+        assert self._lease is not None
+        return self._lease
+
+    async def load(self) -> None:
+        thread = self.thread
+        known = self.store.cached.take(thread.id)
+        stored = await self.io(checkpoints.load, self.store.checkpointer, thread.id, thread.user_id, known)
+        self._stored = stored
+        self.thread = stored.thread
+        if stored.saved_at:
+            self.idle_since = datetime.fromisoformat(stored.saved_at).timestamp()
+
+    async def io(self, function: Callable[[*Args], T], *args: *Args) -> T:
+        """If the run is cancelled meanwhile, the call goes on, and the thread is freed only after it."""
+        if waiting.blocking() or self.store.checkpointer.in_memory:
+            return function(*args)
+        job = spawn(function, *args)
+        try:
+            await waiting.wait_for(job)
+        except BaseException:
+            self._interrupted_call = job
+            raise
+        return job.result()
+
+    async def save(self) -> None:
+        assert self._stored is not None
+        await self.io(self.store.save, self._stored, self.lease())
+
+    def delete(self) -> None:
+        """Blocking. The approvals go first, so that none is ever listed without its thread."""
+        thread_id = self.thread.id
+        self.store.ledger.forget(thread_id)
+        self.store.checkpointer.call("delete_thread", thread_id)
+        self.store.cached.take(thread_id)
+        self._stored = StoredThread(Thread(thread_id, None))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *error: object) -> None:
+        await self.close(clean=kind is None)
+
+    async def close(self, *, clean: bool) -> None:
+        try:
+            if self._interrupted_call is not None:
+                # It is not awaited here: a task that has been cancelled once may be cancelled at every wait.
+                self._interrupted_call.add_done_callback(lambda _: spawn(self._release, False))
+            elif self._lease is not None:
+                await self.io(self._release, clean)
+        finally:
+            self.store.locks.release(self.thread.id)
+
+    def _release(self, clean: bool) -> None:
+        if self._lease is None:
+            return
+        leases = self.store.ledger.leases
+        stored = self._stored
+        if stored is None:
+            leases.release(self._lease, unfinished=True)
+        elif stored.head is None:
+            leases.release(self._lease, forget=True)
+        elif clean:
+            self.store.cached.put(self.thread.id, stored)
+            leases.release(self._lease, unfinished=any(at != "paused" for at in stored.positions))
+        else:
+            # After an error, even a paused turn may hold a decision or a request that only one store has.
+            leases.release(self._lease, unfinished=bool(stored.positions))

@@ -1,0 +1,96 @@
+"""The ledger and its schema."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from ..core.errors import ConfigurationError
+from .approvals import ApprovalTable
+from .database import Database, Row, open_database
+from .effects import UNREPORTED_SECONDS, EffectTable
+from .leases import Leases
+from .sealing import Sealer
+
+# Append a list to change the schema; never edit one that has been released.
+MIGRATIONS = [
+    [
+        """CREATE TABLE snowland_threads (
+            thread_id TEXT PRIMARY KEY, token TEXT, epoch BIGINT NOT NULL, unfinished INTEGER NOT NULL,
+            expires_at DOUBLE PRECISION NOT NULL)""",
+        """CREATE TABLE snowland_approvals (
+            id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, run_id TEXT NOT NULL, user_id TEXT, agent TEXT,
+            tool TEXT NOT NULL, tool_input TEXT NOT NULL, question TEXT NOT NULL, status TEXT NOT NULL,
+            created_at DOUBLE PRECISION NOT NULL, expires_at DOUBLE PRECISION, decided_at DOUBLE PRECISION,
+            approver TEXT, reason TEXT, edited_input TEXT, decision_id TEXT)""",
+        "CREATE INDEX snowland_approvals_thread ON snowland_approvals (thread_id)",
+        "CREATE INDEX snowland_approvals_status ON snowland_approvals (status, created_at)",
+        """CREATE TABLE snowland_effects (
+            id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, user_id TEXT, scope TEXT NOT NULL,
+            tool TEXT NOT NULL, tool_input TEXT NOT NULL, fingerprint TEXT NOT NULL, owner TEXT NOT NULL,
+            status TEXT NOT NULL, open INTEGER NOT NULL, result TEXT, error TEXT,
+            created_at DOUBLE PRECISION NOT NULL, finished_at DOUBLE PRECISION)""",
+        "CREATE INDEX snowland_effects_thread ON snowland_effects (thread_id)",
+        "CREATE INDEX snowland_effects_open ON snowland_effects (fingerprint) WHERE open = 1",
+    ]
+]
+
+
+class Ledger:
+    """Approvals, effects and thread leases in `sqlite:///file`, in `postgresql://…`, or in memory.
+
+    A worker that has not been heard from for `lease_seconds` loses its threads. The tables are reached
+    through an agent, not through this object.
+    """
+
+    def __init__(
+        self, location: "str | os.PathLike[str] | Database | None" = None, *, lease_seconds: float = 5.0
+    ) -> None:
+        if not lease_seconds > 0:
+            raise ConfigurationError("`lease_seconds` must be above 0.")
+        self.database = location if isinstance(location, Database) else open_database(location)
+        self.sealer = Sealer()
+        self._installed = False
+        self.leases = Leases(self._run, lease_seconds if self.database.shared else None)
+        self.approvals = ApprovalTable(self._run)
+        self.effects = EffectTable(self._run, self.leases)
+
+    def install(self) -> None:
+        if not self._installed:
+            self.database.install("ledger", MIGRATIONS)
+            self._installed = True
+
+    def _run(self, sql: str, values: Sequence[Any] = (), *, durable: bool = True) -> list[Row]:
+        self.install()
+        return self.database.run(sql, values, durable=durable)
+
+    def forget(self, thread_id: str) -> None:
+        """Delete a thread's records. Unknown outcomes stay: they are still owed an answer."""
+        known = "status NOT IN ('started', 'unknown')"
+        self._run(f"DELETE FROM snowland_effects WHERE thread_id = ? AND {known}", (thread_id,))
+        self._run("DELETE FROM snowland_approvals WHERE thread_id = ?", (thread_id,))
+
+    def forget_closed_effects(self, thread_id: str) -> None:
+        self._run("DELETE FROM snowland_effects WHERE thread_id = ? AND open = 0", (thread_id,))
+
+    def idle_threads(self, seconds: float) -> list[str]:
+        """Threads unused for `seconds` with no approval pending, and no outcome unknown or unreported."""
+        rows = self._run(
+            """SELECT thread_id FROM snowland_threads t WHERE expires_at < {now} - ? AND unfinished = 0
+               AND NOT EXISTS (SELECT 1 FROM snowland_approvals WHERE thread_id = t.thread_id
+                               AND status = 'pending' AND (expires_at IS NULL OR expires_at > {now}))
+               AND NOT EXISTS (SELECT 1 FROM snowland_effects WHERE thread_id = t.thread_id
+                               AND open = 1 AND (status <> 'done' OR finished_at > {now} - ?))""",
+            (seconds, UNREPORTED_SECONDS),
+        )
+        return [row["thread_id"] for row in rows]
+
+    def forget_orphans(self, seconds: float) -> None:
+        """Delete the effects that outlived their thread and have since been settled."""
+        self._run(
+            """DELETE FROM snowland_effects WHERE status IN ('done', 'failed') AND finished_at < {now} - ?
+               AND thread_id NOT IN (SELECT thread_id FROM snowland_threads)""",
+            (max(seconds, UNREPORTED_SECONDS),),
+        )
+
+    def close(self) -> None:
+        self.database.close()

@@ -1,0 +1,124 @@
+"""A `BaseAgent`'s store: threads as live objects, and a ledger in memory that opens at the first write."""
+
+import threading
+from collections.abc import Callable
+from typing import Self, TypeVar, TypeVarTuple
+
+from ..core import waiting
+from ..core.errors import ThreadBusyError
+from ..core.plain import new_id
+from ..state.store import Lease, Opening
+from ..state.thread import Thread
+from .approvals import ApprovalTable
+from .effects import EffectTable
+from .ledger import Ledger
+from .recent import Recent
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+MAX_THREADS = 10_000
+MAX_UNNAMED_THREADS = 200
+MAX_THREAD_MESSAGES = 2_000
+
+
+def busy(thread_id: str, seconds: float) -> ThreadBusyError:
+    return ThreadBusyError(f"Thread {thread_id!r} is still busy with another run after {seconds:g} s.")
+
+
+class MemoryStore:
+    can_pause = False
+
+    def __init__(self) -> None:
+        self._locks = waiting.KeyedLock()
+        self._in_use: dict[str, Thread] = {}
+        self._named: Recent[Thread] = Recent(MAX_THREADS)
+        # These are kept apart, so that a flood of one-off runs cannot push real conversations out.
+        self._unnamed: Recent[Thread] = Recent(MAX_UNNAMED_THREADS)
+        self._ledger: Ledger | None = None
+        self._mutex = threading.Lock()
+
+    @property
+    def ledger(self) -> Ledger:
+        with self._mutex:
+            if self._ledger is None:
+                self._ledger = Ledger()
+            return self._ledger
+
+    @property
+    def approvals(self) -> ApprovalTable:
+        return self.ledger.approvals
+
+    @property
+    def effects(self) -> EffectTable:
+        return self.ledger.effects
+
+    async def open(self, opening: Opening) -> "MemorySession":
+        thread_id = opening.thread_id or new_id()
+        if not await self._locks.acquire(thread_id, opening.patience, opening.abort):
+            raise busy(thread_id, opening.patience)
+        thread = self._in_use[thread_id] = self.read(thread_id) or Thread(thread_id, opening.user_id)
+        if opening.thread_id is not None:
+            self._named.take(thread_id)
+            self._unnamed.take(thread_id)
+        return MemorySession(self, thread, is_named=opening.thread_id is not None)
+
+    def release(self, session: "MemorySession") -> None:
+        thread = session.thread
+        if len(thread.messages) > MAX_THREAD_MESSAGES:
+            thread.messages = thread.messages[-MAX_THREAD_MESSAGES * 3 // 4 :]
+        if thread.messages or thread.turns:
+            kept = self._named if session.is_named else self._unnamed
+            kept.put(thread.id, thread)
+        del self._in_use[thread.id]
+        self._locks.release(thread.id)
+
+    def read(self, thread_id: str) -> Thread | None:
+        return self._in_use.get(thread_id) or self._named.peek(thread_id) or self._unnamed.peek(thread_id)
+
+    def detached(self, thread_id: str | None, user_id: str | None) -> "MemorySession":
+        return detached_session(thread_id, user_id)
+
+    def close(self) -> None:
+        """Nothing is held open."""
+
+
+def detached_session(thread_id: str | None, user_id: str | None) -> "MemorySession":
+    return MemorySession(
+        MemoryStore(), Thread(thread_id or new_id(), user_id), is_named=thread_id is not None
+    )
+
+
+class MemorySession:
+    idle_since = 0.0
+
+    def __init__(self, store: MemoryStore, thread: Thread, *, is_named: bool) -> None:
+        self.store = store
+        self.thread = thread
+        self.is_named = is_named
+        self._lease: Lease | None = None
+
+    def lease(self) -> Lease:
+        """The thread's lock keeps other runs out, so only a run that claims a write needs a lease."""
+        if self._lease is None:
+            self._lease = self.store.ledger.leases.acquire(self.thread.id)
+            assert self._lease is not None
+            self.store.ledger.leases.keep(self._lease)
+        return self._lease
+
+    async def io(self, function: Callable[[*Args], T], *args: *Args) -> T:
+        return function(*args)
+
+    async def save(self) -> None:
+        """The thread is the live object itself."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *error: object) -> None:
+        try:
+            if self._lease is not None:
+                self.store.ledger.leases.release(self._lease, forget=True)
+                self.store.ledger.forget_closed_effects(self.thread.id)
+        finally:
+            self.store.release(self)

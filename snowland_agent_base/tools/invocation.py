@@ -1,0 +1,23 @@
+"""One validated call, as it is handed to the executor."""
+
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from ..core.workers import Signal
+from .tool import WRITING, Arguments, Effect, Tool
+
+
+@dataclass(slots=True)
+class Invocation:
+    tool: Tool
+    arguments: Arguments
+    effect: Effect | None
+    #: The idempotency key, which for a write is also its id in the ledger.
+    key: str
+    abort: Signal | None = None
+    #: Attempts at a write that were still running when we stopped waiting for them.
+    unfinished: list[Future[object]] = field(default_factory=list)
+
+    @property
+    def writes(self) -> bool:
+        return self.effect in WRITING

@@ -1,0 +1,140 @@
+"""An agent's layers behind the kernel's `Config` seam. Layers degrade here; guards do not."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Protocol
+
+from ..core import waiting
+from ..core.cache import Caches
+from ..core.errors import ConfigurationError
+from ..core.plain import JsonObject, plain
+from ..decision import Decider, DecisionLayer
+from ..decision.briefing import BriefedAgent, Briefing, PromptHook
+from ..decision.layer import Chooser, choice_of
+from ..decision.rules import Shortcut
+from ..loop import turns
+from ..loop.entries import Entries
+from ..memory.protocols import Recollection
+from ..skills.disclosure import Disclosure
+from ..state.calls import Approval
+from ..state.choices import Choice
+from ..state.config import Agent, Policy, Tracer
+from ..state.middleware import Hooks
+from ..state.run import Listener, Run
+from ..state.store import Store
+from .toolbox import Toolbox, ToolOwner
+
+
+class WiredAgent(Agent, BriefedAgent, ToolOwner, Protocol):
+    """The agent's own attributes, which users may change at any time."""
+
+    decision: Decider
+    require_approval: Policy | None
+
+
+class Wiring:
+    """`agent.wiring`: what features and the kernel share of an agent. It is not part of the manual."""
+
+    def __init__(
+        self, agent: WiredAgent, disclosure: Disclosure, store: Store, walk: Callable[[Run], Awaitable[None]]
+    ) -> None:
+        self.agent = agent
+        self.disclosure = disclosure
+        self.store = store
+        self.tools = Toolbox(agent, lambda: self.disclosure)
+        self.middleware = Hooks()
+        self.caches = Caches()
+        self.listeners: tuple[Listener, ...] = ()
+        self.tracer: Tracer | None = None
+        self.recall: Recollection | None = None
+        #: A subclass's hooks, by name, or None while they are the stock ones.
+        self.prompt_hook: Callable[[str], PromptHook | None] = lambda name: None
+        #: Called when the agent closes, for what is attached to it, such as a journal.
+        self.closers: list[Callable[[], object]] = []
+        self._walk = walk
+        self._checked: object = None
+
+    @property
+    def entries(self) -> Entries:
+        return Entries(self, self.store)
+
+    @property
+    def rules(self) -> Sequence[Shortcut]:
+        return getattr(self.agent.decision, "rules", ())
+
+    @property
+    def approval_ttl(self) -> float | None:
+        return getattr(self.agent, "approval_ttl", None)
+
+    @property
+    def system_prompt(self) -> str | None:
+        return getattr(self.agent.decision, "system_prompt", None)
+
+    @property
+    def takes_steering(self) -> bool:
+        decision = self.agent.decision
+        return not isinstance(decision, Chooser) or decision.takes_steering
+
+    def check(self) -> None:
+        """Refuse a configuration that cannot work, before its first run and after rules or gates change."""
+        current = (self.rules, len(self.agent.approval_tools))
+        if current == self._checked:
+            return
+        if self.agent.approval_tools:
+            self.tools.check_gated_names()
+        if isinstance(self.agent.decision, DecisionLayer):
+            for rule in self.rules:
+                rule.check(self)
+        self._checked = current
+
+    async def serve(self, run: Run) -> None:
+        self.check()
+        await turns.serve(run, self._walk)
+
+    async def perceive(self, run: Run) -> JsonObject | None:
+        layer = self.agent.perception
+        if layer is None:
+            return None
+        try:
+            seen = plain(await waiting.call_either(layer.perceive, run.input))
+            if not isinstance(seen, dict | None):
+                raise ConfigurationError(f"`perceive` returned {type(seen).__name__}, not a dict.")
+        except Exception as error:
+            run.degrade("perception", error)
+            return None
+        run.emit("perception", perception=seen)
+        return seen
+
+    async def activate_skills(self, run: Run) -> None:
+        await self.disclosure.activate(run)
+
+    async def decide(self, run: Run) -> Choice:
+        briefing = Briefing(run, self)
+        await briefing.prepare()
+        return await choice_of(self.agent.decision, run, briefing)
+
+    async def required_approval(self, run: Run, tool: str, arguments: JsonObject) -> Approval | None:
+        if tool in self.agent.approval_tools or self.disclosure.needs_approval(tool):
+            return Approval()
+        policy = self.agent.require_approval
+        if policy is None:
+            return None
+        verdict = policy(tool, dict(arguments))
+        if inspect.isawaitable(verdict):
+            verdict = await run.wait(verdict)
+        return Approval() if verdict else None
+
+    async def learn(self, run: Run, answer: str) -> None:
+        for rule in self.rules:
+            await rule.learn(run, Briefing(run, self), answer)
+        is_canned = not run.turn.round and run.turn.route != "triage"
+        if self.recall is not None and not is_canned:
+            await self.recall.remember(run, answer)
+
+    def close(self) -> None:
+        if self.recall is not None:
+            self.recall.close()
+        self.tools.release(self.agent)
+        self.store.close()
+        for close in self.closers:
+            close()
