@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
-from functools import lru_cache
+from functools import cache, lru_cache
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
 _HAN = re.compile(f"[{HAN}]")
+# Taiwan and Hong Kong write these where the mainland has another character. OpenCC goes by context.
+_REGIONAL_FORMS = {"著": "着", "帳": "账", "帐": "账", "妳": "你", "瞭": "了", "祇": "只"}
 _LATIN_WORD = re.compile(r"\b[A-Za-z]{2,}\b", re.ASCII)
 _WORD_CHARACTER = f"[^\\W{HAN}]"
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -13,7 +15,47 @@ _TERMINAL_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-
 
 
 def normalize(text: str) -> str:
-    """The form in which texts are compared: full-width folded, case folded, single spaces."""
+    """The form in which texts are compared: width, case and spacing folded, and Chinese as simplified."""
+    return simplified(fold(text))
+
+
+def simplified(text: str) -> str:
+    """Traditional characters as simplified ones, one for one, so that positions in the text still hold."""
+    if text.isascii() or not _HAN.search(text):
+        return text
+    return text.translate(_simplified_forms())
+
+
+def spellings(character: str) -> str:
+    """Every character that reads as this one does, itself included: 发, 發 and 髮."""
+    if not _HAN.match(character):
+        return character
+    simple = simplified(character)
+    return simple + _traditional_forms().get(simple, "")
+
+
+@cache
+def _simplified_forms() -> dict[int, str]:
+    """OpenCC's conversion of each character alone. In context, a phrase could convert one way in a keyword
+    and another way in a message."""
+    from opencc import OpenCC
+
+    characters = list(map(chr, range(0x3400, 0xA000)))
+    converted = OpenCC("t2s").convert("\n".join(characters)).split("\n")
+    forms = dict(zip(characters, converted, strict=True)) | _REGIONAL_FORMS
+    return {ord(old): forms[new] for old, new in forms.items() if old != new and new in forms}
+
+
+@cache
+def _traditional_forms() -> dict[str, str]:
+    forms: dict[str, str] = {}
+    for code, simple in _simplified_forms().items():
+        forms[simple] = forms.get(simple, "") + chr(code)
+    return forms
+
+
+def fold(text: str) -> str:
+    """Text with its width, case and spacing folded, in the script in which it was written."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("’", "'")
     return " ".join(text.casefold().split())

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..retrieval.ranking import Scores
 
 # Raise it when the layout, the terms or the flags change. Other snapshots are rebuilt from Chroma.
-_SNAPSHOT_FORMAT = b"snowland-index-3"
+_SNAPSHOT_FORMAT = b"snowland-index-4"
 
 
 class UserIndex:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..core.errors import ConfigurationError
-from ..core.text import HAN
+from ..core.text import HAN, spellings
 
 Pattern = str | re.Pattern[str] | Iterable[str]
 
@@ -15,9 +15,12 @@ _NARROW |= {0x3000: " ", 0xA0: " ", 0xFFE0: "¢", 0xFFE1: "£", 0xFFE5: "¥", 0x
 _LETTER = f"[^\\W{HAN}]"
 # Python counts Chinese as word characters, so `\bA1\b` would miss "订单A1呢". Chinese has no spaces to go by.
 _BOUNDARY = f"(?:\\b|(?<=[{HAN}])|(?=[{HAN}]))"
-_REGEX_PART = re.compile(r"\[\^?\]?(?:\\.|[^\]\\])*\]|\\.|[^\x00-\x7f]", re.DOTALL)
+_REGEX_PART = re.compile(r"\(\?P[<=]\w+|\[\^?\]?(?:\\.|[^\]\\])*\]|\\.|[^\x00-\x7f]", re.DOTALL)
 _CHARACTER = re.compile(r"\\.|[^\x00-\x7f]", re.DOTALL)
-_WINDOW, _OVERLAP = 768, 256
+_HAN = re.compile(f"[{HAN}]")
+_HAN_OUTSIDE_A_RANGE = re.compile(f"(?<!-)[{HAN}](?!-)")
+_WINDOW = 768
+_OVERLAP = 256
 
 
 class Span(NamedTuple):
@@ -64,16 +67,30 @@ def _compile(label: str, pattern: object) -> re.Pattern[str]:
     # One boundary test for all phrases: not between two letters of a spaced script.
     edge = f"(?:(?<!{_LETTER})|(?!{_LETTER}))"
     choices = "|".join(r"\s+".join(map(re.escape, phrase.split())) for phrase in phrases)
+    choices = _HAN.sub(lambda found: _in_either_script(found[0]), choices)
     return re.compile(f"{edge}(?:{choices or '(?!)'}){edge}", re.IGNORECASE)
 
 
 def _adapt(part: re.Match[str]) -> str:
-    """One piece of a regex, made to work on narrowed text and beside Chinese."""
+    """One piece of a regex, made to work on narrowed text, and beside Chinese in either script."""
     if part[0] in (r"\b", r"\B"):
         return _BOUNDARY if part[0] == r"\b" else f"(?!{_BOUNDARY})"
-    return _CHARACTER.sub(
-        lambda c: re.escape(narrow(c[0][-1]) or c[0][-1]) if ord(c[0][-1]) in _NARROW else c[0], part[0]
-    )
+    if _HAN.fullmatch(part[0]):
+        return _in_either_script(part[0])
+    piece = part[0]
+    if piece.startswith("["):
+        piece = _HAN_OUTSIDE_A_RANGE.sub(lambda found: spellings(found[0]), piece)
+    return _CHARACTER.sub(_narrowed, piece)
+
+
+def _narrowed(found: re.Match[str]) -> str:
+    character = found[0][-1]
+    return re.escape(narrow(character) or character) if ord(character) in _NARROW else found[0]
+
+
+def _in_either_script(character: str) -> str:
+    forms = spellings(character)
+    return forms if len(forms) == 1 else f"[{forms}]"
 
 
 def _matches(regex: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:

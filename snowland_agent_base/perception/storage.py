@@ -13,6 +13,7 @@ import numpy as np
 from ..core.errors import ConfigurationError, FormatVersionError, InputError, SnowlandError
 from ..core.files import read_bytes
 from ..core.plain import new_id
+from . import format_1
 from .calibration import Calibration
 from .classifier import Classifier, Model, embed
 from .examples import FilePath
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
 
 # Raise this with any change to the features or the confidence, as well as to the layout.
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2_000_000_000
 _HEADER = "snowland-perception.json"
 _PROBE = "Where is my order? 我的订单到哪了？"  # Its vector tells one embedding model from another.
@@ -89,6 +90,8 @@ def load(path: FilePath, embedding: "Embeddings | None") -> tuple[dict[str, Any]
             arrays = {
                 name[:-4]: np.load(io.BytesIO(archive.read(name)), allow_pickle=False) for name in names
             }
+        if header["version"] == 1 and "intents" in header:
+            format_1.upgrade(header["intents"], arrays)
         settings = dict(header["settings"])
         used = embedding if "probe" in arrays else None
         classifier = _classifier(header["intents"], arrays, used) if "intents" in header else None

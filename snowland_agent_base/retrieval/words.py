@@ -5,7 +5,7 @@ import threading
 from functools import cache, lru_cache
 from typing import Any
 
-from ..core.text import HAN, normalize, storable
+from ..core.text import HAN, fold, normalize, simplified, storable
 
 STOP_WORDS = frozenset(
     """
@@ -80,11 +80,16 @@ def _stemmer() -> Any:
 
 
 def question_key(text: str) -> str:
-    """Equal for two spellings of one question: width, case, spacing and end punctuation are folded.
+    """Equal for two spellings of one question: script, width, case, spacing and end punctuation are folded.
 
     Nothing else is, since one character can turn 开通 into 关闭 and one dot 15 into 1.5.
     """
-    key = normalize(text).rstrip(" .?!,;~。、")
+    return simplified(written_key(text))
+
+
+def written_key(text: str) -> str:
+    """A question's key in the script in which it was written. Stored FAQs are identified by it."""
+    key = fold(text).rstrip(" .?!,;~。、")
     if key.isascii() and not _MARK.search(key):
         return key
     return _SPACE_BESIDE_HAN_OR_MARK.sub("", key) if " " in key else key

@@ -106,7 +106,7 @@ def test_damaged_and_newer_files_are_refused(saved):
     with pytest.raises(InputError, match="damaged"):
         PerceptionLayer(intents=saved)
     with zipfile.ZipFile(saved, "w") as archive:
-        archive.writestr("snowland-perception.json", json.dumps({"version": 2}))
+        archive.writestr("snowland-perception.json", json.dumps({"version": 3}))
     with pytest.raises(FormatVersionError):
         PerceptionLayer.load(saved)
 

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from ...core.errors import InputError, InputTypeError
 from ...core.text import storable
-from ...retrieval import question_key
 from ...retrieval.embedder import Embedder
+from ...retrieval.words import written_key
 from ..entries import checked_query
 from .database import Database
 from .items import MAX_QUESTION, Item, faq, item_from
 from .passages import Passages
+from .questions import Questions, wordings
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -39,22 +40,29 @@ class KnowledgeBase:
         # `answer` runs on every turn, and must not queue behind a write that waits for another process.
         self._lookups = Database(folder / "knowledge.sqlite3") if folder else self._database
         self._passages = Passages()
+        self._questions = Questions()
+        self._questions_read_to = 0  # The number of the last passage whose FAQ is in `_questions`.
 
     def add_faq(
         self,
         question: str,
         answer: str,
         *,
+        similar: Iterable[str] = (),
         source: str | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> str:
-        """Add a pair and return its id. The same question again replaces the answer."""
-        return self._put([(faq(question, answer, source, metadata), None)])[0]
+        """Add a pair and return its id. The same question again replaces the answer.
+
+        `similar` lists other ways to ask it, each of which gets the answer too.
+        """
+        return self._put([(faq(question, answer, source, metadata, similar), None)])[0]
 
     def add_documents(self, docs: Any) -> list[str]:
         """Add texts, dicts or LangChain `Document`s, all or none, and return their ids.
 
-        A dict has `text`, or `question` and `answer`, and may have `id`, `source` and `metadata`.
+        A dict has `text`, or `question` and `answer`, and may have `id`, `source`, `metadata`
+        and, for an FAQ, `similar`.
         A document replaces the one with its id.
         """
         if isinstance(docs, str | Mapping) or hasattr(docs, "page_content") or not isinstance(docs, Iterable):
@@ -81,14 +89,35 @@ class KnowledgeBase:
         return list(dict.fromkeys(self._put(found, storable(str(root)))))
 
     def answer(self, question: str) -> dict[str, Any] | None:
-        """The FAQ with this very question, whatever its width, case, spacing and end punctuation."""
+        """The FAQ that has this question, as its own or as a similar one.
+
+        Script, width, case, spacing, end punctuation and courtesies such as "please" or 请问 do not count.
+        """
         if len(question) > 2 * MAX_QUESTION:
             return None
-        row = self._lookups.one(
-            "SELECT id, question, text, source FROM items WHERE question_key = ?",
-            question_key(storable(question)),
+        question = storable(question)
+        with self._lookups.transaction() as connection:
+            self._read_new_questions(connection)
+            while (faq_id := self._questions.find(question)) is not None:
+                statement = "SELECT id, question, text, source FROM items WHERE id = ? AND question NOTNULL"
+                if row := connection.execute(statement, [faq_id]).fetchone():
+                    return dict(zip(("id", "question", "answer", "source"), row, strict=True))
+                self._questions.remove(faq_id)  # It has been deleted since it was read.
+        return None
+
+    def _read_new_questions(self, connection: sqlite3.Connection) -> None:
+        """Every FAQ that any process adds or changes gets passages with higher numbers than before."""
+        (last,) = connection.execute("SELECT coalesce(max(number), 0) FROM passages").fetchone()
+        if last == self._questions_read_to:
+            return
+        rows = connection.execute(
+            "SELECT DISTINCT id, question, metadata FROM passages JOIN items ON id = item "
+            "WHERE number > ? AND question NOTNULL",
+            [self._questions_read_to],
         )
-        return row and {"id": row[0], "question": row[1], "answer": row[2], "source": row[3]}
+        for faq_id, question, metadata in rows:
+            self._questions.add(faq_id, wordings(question, metadata))
+        self._questions_read_to = last
 
     def search(self, query: str, top_k: int = 4) -> list[dict[str, Any]]:
         """The passages that bear on the query, best first: `id`, `text`, `source`, `score`, `metadata`."""
@@ -177,7 +206,7 @@ def _holds(connection: sqlite3.Connection, item: Item) -> bool:
 def _replace(
     connection: sqlite3.Connection, item: Item, passages: list[str], vectors: Mapping[str, bytes | None]
 ) -> None:
-    key = None if item.question is None else question_key(item.question)
+    key = None if item.question is None else written_key(item.question)
     connection.execute("DELETE FROM items WHERE id = ? OR question_key = ?", [item.id, key])
     connection.execute("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, NULL)", [*item, key])
     _add_passages(connection, [(item.id, text) for text in passages], vectors)

@@ -1,14 +1,16 @@
 """What a knowledge base holds, and the passages into which it is cut for searching."""
 
 import hashlib
+import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...core.errors import InputError, InputTypeError
 from ...core.text import estimate_tokens, storable
-from ...retrieval import question_key
+from ...retrieval.words import written_key
 from ..entries import metadata_json
+from .questions import SIMILAR, wordings
 
 MAX_DOCUMENT = 10_000_000
 MAX_QUESTION = 2_000
@@ -40,17 +42,33 @@ class Item(NamedTuple):
 
     def passages(self) -> list[str]:
         if self.question is not None:
-            return [f"Q: {self.question}\nA: {part}" for part in _cut(self.text)]
+            questions = " / ".join(wordings(self.question, self.metadata))[:MAX_QUESTION]
+            return [f"Q: {questions}\nA: {part}" for part in _cut(self.text)]
         found = [f"{path}\n{part}".strip() for path, body in _sections(self.text) for part in _cut(body)]
         return found or _cut(self.text)
 
 
-def faq(question: object, answer: object, source: object = None, metadata: object = None) -> Item:
-    question, answer = _text(question, "question", MAX_QUESTION), _text(answer, "answer", MAX_ANSWER)
-    if not question_key(question):
+def faq(
+    question: object, answer: object, source: object = None, metadata: object = None, similar: object = None
+) -> Item:
+    question = _question(question)
+    answer = _text(answer, "answer", MAX_ANSWER)
+    stored = metadata_json(metadata)
+    if isinstance(similar, str):
+        similar = [similar] if similar.strip() else []
+    if not isinstance(similar, Iterable | None) or isinstance(similar, Mapping | bytes):
+        raise InputTypeError(f"similar must be a list of questions, not {type(similar).__name__}.")
+    if others := [_question(each) for each in similar or ()]:
+        stored = metadata_json(json.loads(stored) | {SIMILAR: others})
+    key = f"faq-{_digest(written_key(question))}"
+    return Item(key, question, answer, storable(str(source or "FAQ")), stored)
+
+
+def _question(value: object) -> str:
+    question = _text(value, "question", MAX_QUESTION)
+    if not written_key(question):
         raise InputError("The question is only punctuation.")
-    key = f"faq-{_digest(question_key(question))}"
-    return Item(key, question, answer, storable(str(source or "FAQ")), metadata_json(metadata))
+    return question
 
 
 def item_from(value: Any) -> Item:
@@ -65,7 +83,9 @@ def item_from(value: Any) -> Item:
     source = value.get("source") or (value.get("metadata") or {}).get("source")
     given = next((storable(str(value[k])) for k in ("id", "doc_id") if value.get(k) not in (None, "")), None)
     if "question" in value:
-        item = faq(value["question"], value.get("answer"), source, value.get("metadata"))
+        item = faq(
+            value["question"], value.get("answer"), source, value.get("metadata"), value.get("similar")
+        )
         return item._replace(id=given or item.id)
     field = next((name for name in ("text", "content", "page_content") if name in value), None)
     if field is None:

@@ -7,8 +7,9 @@ import math
 import sqlite3
 from typing import TYPE_CHECKING, Any
 
-from ...retrieval import WordIndex, best, fuse, question_key, terms
+from ...retrieval import WordIndex, best, fuse, terms
 from ...retrieval.embedder import similarity_floor
+from .questions import Questions, wordings
 
 if TYPE_CHECKING:
     from ...retrieval.ranking import Scores
@@ -28,7 +29,8 @@ class Passages:
         self._rows: list[tuple[str, str, str, str]] = []
         self._words = WordIndex()
         self._vectors: Scores | None = None
-        self._faqs: dict[str, int] = {}
+        self._questions = Questions()
+        self._faqs: dict[str, int] = {}  # The position of each FAQ's first passage, by its id.
         self._last = 0
 
     def __len__(self) -> int:
@@ -47,15 +49,16 @@ class Passages:
         if kept != len(self):
             self._reset()
         rows = connection.execute(
-            "SELECT number, vector, question_key, id, passages.text, source, metadata "
+            "SELECT number, vector, question, id, passages.text, source, metadata "
             "FROM passages JOIN items ON id = item WHERE number > ? ORDER BY number",
             [self._last],
         ).fetchall()
         for row in rows:
             position = self._words.add(terms(row[4].removeprefix("Q: ")))
             self._rows.append(row[3:])
-            if row[2] is not None:
-                self._faqs.setdefault(row[2], position)
+            if row[2] is not None and row[3] not in self._faqs:
+                self._faqs[row[3]] = position
+                self._questions.add(row[3], wordings(row[2], row[6]))
         if rows and fingerprint:
             vectors = np.frombuffer(b"".join(row[1] for row in rows), "<f4").reshape(len(rows), -1)
             self._vectors = vectors if self._vectors is None else np.concatenate([self._vectors, vectors])
@@ -70,8 +73,9 @@ class Passages:
             closeness = (self._vectors @ vector - floor) / (1 - floor)
             eligible |= closeness >= MIN_CLOSENESS
         scores = fuse(words, closeness, VECTOR_WEIGHT).astype(float)
-        if (same := self._faqs.get(question_key(query))) is not None:
-            scores[same], eligible[same] = math.inf, True
+        if (asked := self._questions.find(query)) is not None:
+            scores[self._faqs[asked]] = math.inf
+            eligible[self._faqs[asked]] = True
         return [self._hit(position, scores[position]) for position in best(scores, top_k, eligible)]
 
     def _hit(self, position: int, score: float) -> dict[str, Any]:
