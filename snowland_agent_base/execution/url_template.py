@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from ..core.errors import ConfigurationError, ToolError
@@ -12,7 +11,7 @@ _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
 class UrlTemplate:
-    def __init__(self, url: str, fixed_query: Mapping[str, Any]) -> None:
+    def __init__(self, url: str, fixed_query: Mapping[str, object]) -> None:
         try:
             parts = urlsplit(url)
             valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -22,18 +21,19 @@ class UrlTemplate:
             raise ConfigurationError("The URL must begin with http:// or https:// and a fixed, valid host.")
         self.host = parts.netloc.rpartition("@")[2]
         self.origin = f"{parts.scheme}://{self.host}"
-        self._path, self._query = parts.path, parse_qsl(parts.query, keep_blank_values=True)
+        self._path = parts.path
+        self._query = parse_qsl(parts.query, keep_blank_values=True)
         self._fixed = dict(fixed_query)
         self.path_names = _PLACEHOLDER.findall(parts.path)
         in_query = [name for _, value in self._query for name in _PLACEHOLDER.findall(value)]
         self.names = list(dict.fromkeys(self.path_names + in_query))
         self.query_keys = {*dict(self._query), *self._fixed}
 
-    def fill(self, values: Mapping[str, Any], more_query: Mapping[str, Any]) -> str:
+    def fill(self, values: Mapping[str, object], more_query: Mapping[str, object]) -> str:
         if taken := self.query_keys & more_query.keys():
             raise ToolError(f"The argument {min(taken)!r} cannot be set.")
         path = _PLACEHOLDER.sub(lambda found: _segment(found[1], values.get(found[1])), self._path)
-        pairs: list[tuple[str, Any]] = []
+        pairs: list[tuple[str, object]] = []
         for key, template in self._query:
             names = _PLACEHOLDER.findall(template)
             if names and template == f"{{{names[0]}}}":
@@ -49,7 +49,7 @@ class UrlTemplate:
         return self.origin + path + (f"?{urlencode(flat, quote_via=quote)}" if flat else "")
 
 
-def _segment(name: str, value: Any) -> str:
+def _segment(name: str, value: object) -> str:
     text = "" if value is None else as_text(value)
     # Escaping is not enough for these: dots need none, and some proxies unescape before they resolve "..".
     if not text.strip() or any(part in (".", "..") for part in re.split(r"[/\\;]", text)):

@@ -1,4 +1,4 @@
-"""Chat and embedding models. Importing this package loads neither LangChain nor httpx."""
+"""Chat and embedding models. Importing this package loads neither LangChain nor an HTTP library."""
 
 import lazy_loader
 

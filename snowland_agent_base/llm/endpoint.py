@@ -4,28 +4,30 @@ import asyncio
 import json
 import random
 import time
-from collections.abc import AsyncGenerator, Generator, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Mapping
+from contextlib import aclosing, closing
 from email.utils import parsedate_to_datetime
-from typing import Any
+from itertools import count
 
-import httpx
+import httpx2
 
+from ..core.clients import Clients
 from ..core.errors import ConfigurationError
+from ..core.plain import JsonObject
 from . import errors
-from .pool import Pool
 
 MAX_RESPONSE_BYTES = 64 * 2**20
 MAX_RETRY_AFTER = 60.0
 CONNECT_TIMEOUT = 10.0
 
-Event = dict[str, Any]
+_END_OF_EVENT = b"\n\n"  # Some servers leave it off their last event.
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
 def retry_delay(error: errors.ProviderError, attempt: int, max_retries: int) -> float:
     """Seconds to wait after failed attempt number `attempt` (from 0). Raises the error if it is final."""
     if not error.is_retryable or attempt >= max_retries or (error.retry_after or 0) > MAX_RETRY_AFTER:
-        error._was_retried = attempt > 0
+        error.was_retried = attempt > 0
         raise error
     if error.retry_after is not None:
         return error.retry_after * random.uniform(1, 1.2)
@@ -51,82 +53,68 @@ class Endpoint:
     ) -> None:
         self._arguments = (url, key, timeout, max_retries, headers)
         try:
-            self._url = httpx.URL(url)
-        except httpx.InvalidURL as error:
+            self._url = httpx2.URL(url)
+        except httpx2.InvalidURL as error:
             raise ConfigurationError(f"base_url is not a valid URL: {error}.") from None
         self.host = self._url.netloc.decode()
-        self.key, self.timeout, self._max_retries = key, timeout, max_retries
-        merged = httpx.Headers({"Content-Type": "application/json", "User-Agent": "snowland-agent-base"})
-        merged.update({"Authorization": f"Bearer {key}"} if key else {})
-        merged.update(headers)
-        self._headers = merged
-        limits = httpx.Timeout(timeout, connect=min(timeout, CONNECT_TIMEOUT))
+        self.key = key
+        self.timeout = timeout
+        self._max_retries = max_retries
+        self._headers = httpx2.Headers(
+            {"Content-Type": "application/json", "User-Agent": "snowland-agent-base"}
+        )
+        if key:
+            self._headers["Authorization"] = f"Bearer {key}"
+            if "api-version" in self._url.params:  # Azure's deployments take a key only in this header.
+                self._headers["api-key"] = key
+        self._headers.update(headers)
+        limits = httpx2.Timeout(timeout, connect=min(timeout, CONNECT_TIMEOUT))
         self._extensions = {"timeout": limits.as_dict()}
-        self._pool = Pool(self._url)
+        self._clients = Clients(self._url)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """A copy starts with no connections."""
         return Endpoint, self._arguments
 
-    def post(self, body: dict[str, Any]) -> Generator[Event, None, None]:
-        request, attempt = self._request(body), 0
-        while True:
+    def post(self, body: JsonObject) -> Generator[JsonObject, None, None]:
+        request = self._request(body)
+        for attempt in count():
             reader = _Reader(self)
-            transport = self._pool.take()
             try:
-                response = transport.handle_request(request)
-                try:
-                    reader.begin(response)
-                    for data in response.iter_bytes():
-                        yield from reader.feed(data)
-                finally:
-                    response.close()
-                yield from reader.end()
+                with closing(self._clients.send(request)) as response:
+                    yield from reader.read(response)
                 return
-            except (httpx.RequestError, errors.ProviderError) as error:
+            except (httpx2.RequestError, errors.ProviderError) as error:
                 delay = self._recover(error, reader, attempt)
-            finally:
-                self._pool.put(transport)
             time.sleep(delay)
-            attempt += 1
 
-    async def apost(self, body: dict[str, Any]) -> AsyncGenerator[Event, None]:
-        request, attempt = self._request(body), 0
-        while True:
+    async def apost(self, body: JsonObject) -> AsyncGenerator[JsonObject, None]:
+        request = self._request(body)
+        for attempt in count():
             reader = _Reader(self)
-            transport = await self._pool.atake()
             try:
-                response = await transport.handle_async_request(request)
-                try:
-                    reader.begin(response)
-                    async for data in response.aiter_bytes():
-                        for event in reader.feed(data):
-                            yield event
-                finally:
-                    await response.aclose()
-                for event in reader.end():
-                    yield event
+                response = await self._clients.asend(request)
+                async with aclosing(response), aclosing(reader.aread(response)) as events:
+                    async for event in events:
+                        yield event
                 return
-            except (httpx.RequestError, errors.ProviderError) as error:
+            except (httpx2.RequestError, errors.ProviderError) as error:
                 delay = self._recover(error, reader, attempt)
-            finally:
-                await self._pool.aput(transport)
             await asyncio.sleep(delay)
-            attempt += 1
 
     def close(self) -> None:
-        self._pool.close()
+        self._clients.close()
 
-    def _request(self, body: dict[str, Any]) -> httpx.Request:
+    def _request(self, body: JsonObject) -> httpx2.Request:
         content = _encode(body).encode("utf-8", "replace")  # Servers refuse lone surrogates.
-        return httpx.Request(
+        return httpx2.Request(
             "POST", self._url, headers=self._headers, content=content, extensions=self._extensions
         )
 
     def _recover(self, error: Exception, reader: "_Reader", attempt: int) -> float:
         if isinstance(error, errors.ProviderError):
             failure = error
-        elif isinstance(error, httpx.TimeoutException):
+        elif isinstance(error, httpx2.TimeoutException):
             failure = errors.timed_out(self.host, self.timeout)
         elif reader.events:
             failure = errors.incomplete()
@@ -136,73 +124,105 @@ class Endpoint:
 
 
 class _Reader:
-    """Turns the bytes of one response into events, without I/O."""
+    """Reads the events of one response, within the limits of size and time."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.events = 0
         self._endpoint = endpoint
-        self._buffer = bytearray()
-        self._data = b""
         self._size = 0
         self._deadline = time.monotonic() + endpoint.timeout
 
-    def begin(self, response: httpx.Response) -> None:
-        self._status, self._headers = response.status_code, response.headers
-        self._streamed = self._status == 200 and "event-stream" in self._headers.get("content-type", "")
+    def read(self, response: httpx2.Response) -> Iterator[JsonObject]:
+        if not _is_stream(response):
+            yield self._whole(response, b"".join(self._bytes(response)))
+            return
+        for event in _event_source(response, self._bytes(response)):
+            yield from self._streamed(response, event.data)
+        if not self.events:
+            raise errors.incomplete()
 
-    def feed(self, data: bytes) -> Iterator[Event]:
+    async def aread(self, response: httpx2.Response) -> AsyncGenerator[JsonObject, None]:
+        if not _is_stream(response):
+            yield self._whole(response, b"".join([data async for data in self._abytes(response)]))
+            return
+        async for event in _event_source(response, self._abytes(response)):
+            for body in self._streamed(response, event.data):
+                yield body
+        if not self.events:
+            raise errors.incomplete()
+
+    def _bytes(self, response: httpx2.Response) -> Iterator[bytes]:
+        yield from map(self._within_limits, response.iter_bytes())
+        yield _END_OF_EVENT
+
+    async def _abytes(self, response: httpx2.Response) -> AsyncIterator[bytes]:
+        async for data in response.aiter_bytes():
+            yield self._within_limits(data)
+        yield _END_OF_EVENT
+
+    def _within_limits(self, data: bytes) -> bytes:
         self._size += len(data)
         if self._size > MAX_RESPONSE_BYTES:
             raise errors.ProviderError("The model server's response is larger than 64 MB.", "too_large")
-        self._buffer += data
-        before = self.events
-        if self._streamed and b"\n" in data:
-            *lines, self._buffer = self._buffer.split(b"\n")
-            yield from self._read(lines)
         # A busy server sends blank lines to keep the socket's own timeout from ever firing.
-        if self.events > before:
-            self._deadline = time.monotonic() + self._endpoint.timeout
-        elif time.monotonic() > self._deadline:
+        if time.monotonic() > self._deadline:
             raise errors.timed_out(self._endpoint.host, self._endpoint.timeout)
+        return data
 
-    def end(self) -> Iterator[Event]:
-        if self._streamed:
-            yield from self._read([self._buffer])
-            if not self.events:
-                raise errors.incomplete()
+    def _whole(self, response: httpx2.Response, content: bytes) -> JsonObject:
+        text = content.decode("utf-8-sig", "replace")
+        body = _parse(text)
+        if not response.is_success:
+            raise self._refusal(response, body or text[:2000])
+        return self._accept(response, body)
+
+    def _streamed(self, response: httpx2.Response, data: str) -> Iterator[JsonObject]:
+        if data.strip() in ("", "[DONE]"):
             return
-        body = _parse(self._buffer)
-        if not 200 <= self._status < 300:
-            raise self._refusal(body or self._buffer[:2000].decode(errors="replace"))
-        yield self._accept(body)
+        body = _parse(data)
+        if body is not None:
+            yield self._accept(response, body)
+            self._deadline = time.monotonic() + self._endpoint.timeout
+        elif "\n" in data:  # Some servers put no blank line between events.
+            for line in data.split("\n"):
+                yield from self._streamed(response, line)
+        else:  # To skip a damaged event could drop digits from an amount.
+            raise errors.incomplete()
 
-    def _read(self, lines: list[bytearray]) -> Iterator[Event]:
-        for line in lines:
-            line = line.removeprefix(b"\xef\xbb\xbf").strip()
-            if line.startswith(b"data:") and line[5:].strip() != b"[DONE]":
-                self._data += line[5:]
-                if (event := _parse(self._data)) is not None:  # Else it may go on in the next line.
-                    self._data = b""
-                    yield self._accept(event)
-            elif not line and self._data:  # To skip it could drop digits from an amount.
-                raise errors.incomplete()
-
-    def _accept(self, body: Any) -> Event:
+    def _accept(self, response: httpx2.Response, body: object) -> JsonObject:
         if not isinstance(body, dict):
             raise errors.malformed("something that is not a JSON object")
         if body.get("error") or (body.get("code") and body.get("message") and "choices" not in body):
-            raise self._refusal(body)
+            raise self._refusal(response, body)
         self.events += 1
         return body
 
-    def _refusal(self, body: Any) -> errors.ProviderError:
-        error = errors.refusal(self._endpoint.host, self._status, body, self._endpoint.key)
-        error.retry_after = retry_after(self._headers)
+    def _refusal(self, response: httpx2.Response, body: object) -> errors.ProviderError:
+        error = errors.refusal(self._endpoint.host, response.status_code, body, self._endpoint.key)
+        error.retry_after = retry_after(response.headers)
         return error
 
 
-def _parse(data: bytes | bytearray) -> Any:
+def _is_stream(response: httpx2.Response) -> bool:
+    return response.status_code == 200 and "event-stream" in response.headers.get("content-type", "")
+
+
+def _event_source(
+    response: httpx2.Response, content: Iterator[bytes] | AsyncIterator[bytes]
+) -> httpx2.EventSource:
+    """The events in `content`. They are UTF-8, whatever charset the server has declared."""
+    watched = httpx2.Response(
+        200,
+        headers={"content-type": "text/event-stream"},
+        content=content,
+        request=response.request,
+        default_encoding="utf-8-sig",
+    )
+    return httpx2.EventSource(watched, max_event_size=MAX_RESPONSE_BYTES)
+
+
+def _parse(text: str) -> object:
     try:
-        return json.loads(data.decode("utf-8", "replace").removeprefix("\ufeff"))
+        return json.loads(text)
     except (ValueError, RecursionError):
         return None

@@ -1,7 +1,6 @@
 """A provider's failures as LangChain's `ModelError` family, each with a `code` and one clear sentence."""
 
 import re
-from typing import Any
 
 from langchain_core import exceptions as standard
 
@@ -25,7 +24,7 @@ class ProviderError(standard.ModelError, SnowlandError):
         self.code = code
         self.status = status
         self.retry_after: float | None = None
-        self._was_retried = False  # So that the agent does not begin the retries again.
+        self.was_retried = False  # So that the agent does not begin the retries again.
 
 
 class AuthenticationError(ProviderError, standard.ModelAuthenticationError): ...
@@ -68,18 +67,21 @@ _BY_STATUS: dict[int, tuple[type[ProviderError], str]] = {
 }
 
 
-def refusal(host: str, status: int, body: Any, key: str | None = None) -> ProviderError:
+def refusal(host: str, status: int, body: object, key: str | None = None) -> ProviderError:
     """The error for a failure that a server declared, in OpenAI's shape, DashScope's, or plain text."""
     given, detail = _code_and_detail(body)
     if key:
-        given, detail = given.replace(key, "***"), detail.replace(key, "***")
-    given, detail = printable(given[:80]), printable(" ".join(detail[:2000].split())[:300]).rstrip(".")
+        given = given.replace(key, "***")
+        detail = detail.replace(key, "***")
+    given = printable(given[:80])
+    detail = printable(" ".join(detail[:2000].split())[:300]).rstrip(".")
     code = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", given).lower()
     # An error inside a stream comes with status 200, and sometimes has the real one as its code.
     meant = int(code) if status == 200 and re.fullmatch("[45][0-9][0-9]", code) else status
     if code in _MODERATION_CODES or "Content Exists Risk" in detail:
         kind: type[ProviderError] = InvalidRequestError
-        what, code = "refused the content in moderation", MODERATED
+        what = "refused the content in moderation"
+        code = MODERATED
     else:
         kind, what = _classify(meant, code, detail)
     label = f"HTTP {status}, {given}" if given else f"HTTP {status}"
@@ -90,7 +92,7 @@ def refusal(host: str, status: int, body: Any, key: str | None = None) -> Provid
     return error
 
 
-def _code_and_detail(body: Any) -> tuple[str, str]:
+def _code_and_detail(body: object) -> tuple[str, str]:
     if isinstance(body, list) and body:
         body = body[0]
     if not isinstance(body, dict):
@@ -98,9 +100,9 @@ def _code_and_detail(body: Any) -> tuple[str, str]:
     inner = body.get("error") or body
     if not isinstance(inner, dict):
         return "", str(inner)
-    return str(inner.get("code") or inner.get("type") or ""), str(
-        inner.get("message") or inner.get("detail") or ""
-    )
+    code = inner.get("code") or inner.get("type") or ""
+    detail = inner.get("message") or inner.get("detail") or ""
+    return str(code), str(detail)
 
 
 def _classify(status: int, code: str, detail: str) -> tuple[type[ProviderError], str]:

@@ -112,6 +112,6 @@ def test_a_missing_package_is_named(monkeypatch):
 def test_choosing_loads_nothing_heavy():
     code = (
         "import sys; from snowland_agent_base.llm import build_llm, choose_llm, names; choose_llm();"
-        "print({'httpx', 'langchain_core', 'dashscope', 'torch'} & set(sys.modules))"
+        "print({'httpx', 'httpx2', 'langchain_core', 'dashscope', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

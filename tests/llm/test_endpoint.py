@@ -160,3 +160,11 @@ def test_copies_of_a_used_model_work(server, llm):
     assert copy.deepcopy(llm).invoke("Hi").content == "OK."
     llm.model_copy(update={"base_url": server.native_url}).invoke("Hi")
     assert server.connections == 3
+
+
+@pytest.mark.parametrize("between", [b"\n\n", b"\r\n\r\n", b"\n", b"\n\n: wait\n\n"])
+def test_events_are_read_however_they_are_framed_and_split(server, llm, ask, between):
+    events = ['{"choices":[{"delta":{"content":"退款"}}]}', '{"choices":[{"finish_reason":"stop"}]}']
+    body = b"\xef\xbb\xbf" + between.join(b"data: " + event.encode() for event in events)
+    server.script(Raw([bytes([byte]) for byte in body], "text/event-stream; charset=ISO-8859-1"))
+    assert ask(llm, "Hi").content == "退款"

@@ -17,11 +17,11 @@ def reply(body="", status=200, **headers):
 class Service:
     """Each request takes the next of `replies`: `reply(...)`, DROP, or a function of the request."""
 
-    def __init__(self):
+    def __init__(self, host="127.0.0.1"):
         self.requests, self.replies, self.default = [], [], reply({"ok": True})
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._http = ThreadingHTTPServer((host, 0), _Handler)
         self._http.owner = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        self.url = f"http://{host}:{self._http.server_port}"
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
 
     def __enter__(self):

@@ -1,5 +1,6 @@
 import json
 import logging
+import os
 import random
 import threading
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -53,7 +54,19 @@ def test_a_write_sends_json_and_a_key(make_agent, ask, service):
     assert request.headers["idempotency-key"]
 
 
-@pytest.mark.parametrize("answer", [DROP, reply("oops", 500), reply("", 504), reply("", 303, location="/x")])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        DROP,
+        reply("oops", 500),
+        reply("", 504),
+        reply("", 303, location="/x"),
+        reply({"error": "A request with this key is in progress."}, 409),
+        reply('{"ref', 201, content_length=99),
+        reply('{"ref', 200, content_type="application/json"),
+        reply("<html>Down for maintenance</html>", 200),
+    ],
+)
 def test_a_write_that_may_have_arrived_is_unknown_and_not_sent_again(make_agent, ask, service, answer):
     service.replies = [answer]
     agent = make_agent([REFUND, REFUND], tools=[refund_tool(service.url)])
@@ -63,7 +76,7 @@ def test_a_write_that_may_have_arrived_is_unknown_and_not_sent_again(make_agent,
     assert len(service.requests) == len(agent.unknown_effects()) == 1
 
 
-@pytest.mark.parametrize("status", [401, 422, 429])
+@pytest.mark.parametrize("status", [400, 403, 409, 429])
 def test_a_refused_write_has_failed_and_is_not_retried(make_agent, ask, service, status):
     service.default = reply({"why": "too much"}, status)
     agent = make_agent([REFUND, "Sorry."], tools=[refund_tool(service.url)])
@@ -97,7 +110,7 @@ def test_a_late_reply_settles_the_write(make_agent, ask, service):
 
 
 def test_an_idempotent_write_is_retried_under_one_key(make_agent, ask, service):
-    service.replies = [DROP, reply("", 502)]
+    service.replies = [reply("", 502), reply("", 409)]
     tool = refund_tool(service.url, effect="idempotent", idempotency_header="X-Request-Id")
     assert first(ask(make_agent([REFUND, "Done."], tools=[tool]), "Refund A1"))["success"]
     keys = [request.headers["x-request-id"] for request in service.requests]
@@ -111,9 +124,8 @@ def test_an_approved_write_goes_out_as_edited(build, service):
     assert [json.loads(request.body) for request in service.requests] == [{"amount": 2}]
 
 
-def test_a_success_whose_body_is_cut_off_is_a_success_only_for_a_write(service):
+def test_a_read_whose_body_is_cut_off_has_failed(service):
     service.default = reply('{"ref', 201, content_length=99)
-    assert "HTTP 201" in execute(refund_tool(service.url), order="A1", amount=5)["result"]
     assert "No whole reply" in execute(http_tool("get", service.url))["error"]
 
 
@@ -231,3 +243,14 @@ def test_a_bad_setup_is_refused_without_quoting_secrets(service, url, options, c
     with pytest.raises(ConfigurationError, match=cause) as raised:
         http_tool("get", url or service.url, **options)
     assert KEY not in str(raised.value)
+
+
+@pytest.mark.parametrize("exempt", ["", "127.0.0.2", "example.com, 127.0.0.0/24", "*"])
+def test_a_proxy_is_used_unless_no_proxy_exempts_the_host(monkeypatch, service, exempt):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HTTP_PROXY", service.url)
+    monkeypatch.setenv("NO_PROXY", exempt)
+    with Service("127.0.0.2") as shop:
+        assert execute(http_tool("get", shop.url))["success"]
+    assert (len(service.requests), len(shop.requests)) == ((0, 1) if exempt else (1, 0))
