@@ -1,6 +1,8 @@
 # The public names. Type checkers read this file, and so does `__init__.py`.
 
 from .agent import BaseAgent as BaseAgent
+from .core.attachments import AttachedFile as AttachedFile
+from .core.attachments import AttachmentLimits as AttachmentLimits
 from .core.errors import ApprovalError as ApprovalError
 from .core.errors import ConfigurationError as ConfigurationError
 from .core.errors import FormatVersionError as FormatVersionError
@@ -32,7 +34,9 @@ from .llm import build_llm as build_llm
 from .memory import KnowledgeBase as KnowledgeBase
 from .memory import VectorMemory as VectorMemory
 from .memory import memory_tools as memory_tools
+from .messages import Attachment as Attachment
 from .messages import Message as Message
+from .messages import Upload as Upload
 from .messages import assistant_message as assistant_message
 from .messages import system_message as system_message
 from .messages import tool_message as tool_message

@@ -4,14 +4,19 @@ from collections.abc import Awaitable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, TypedDict, Unpack
 
+from pydantic import BaseModel
+
 from .core import waiting
+from .core.attachments import NO_TEXT, Source, checked_attachments
 from .core.errors import InputError
 from .core.inputs import Id, checked_context, checked_history, checked_id, checked_text, required_id
+from .decision.output import checked_output_type
 from .loop.entries import Request
-from .messages import Message
+from .messages import Message, Upload
 from .state.records import EffectRecord, Result
 from .state.turn import Turn
 from .tools import Tool
+from .wiring.attachments import Intake
 from .wiring.parts import AgentParts
 from .wiring.stream import Stream
 from .writes import settling
@@ -30,11 +35,17 @@ class Address(TypedDict, total=False):
 
 
 class MessageOptions(TypedDict, total=False):
-    """What may come with a message. `history` replaces the thread's messages."""
+    """What may come with a message. `history` replaces the thread's messages.
+
+    `attachments` are paths, URLs, bytes or `(name, bytes)`. `output_type` is a pydantic model that the answer
+    must fit, which gives the result its `output`.
+    """
 
     user_id: Id | None
     context: Mapping[str, Any] | None
     history: History | None
+    attachments: Sequence[Source] | None
+    output_type: type[BaseModel] | None
 
 
 class BaseAgent(AgentParts):
@@ -97,6 +108,11 @@ class BaseAgent(AgentParts):
             SubAgent(name, agent.wiring, lambda text: agent.run(text)["answer"], description)
         )
 
+    def read_attachment(self, attachment_id: str, thread_id: Id) -> Upload | None:
+        """The name, media type and bytes of a file in that thread's messages; None if it has no such file."""
+        thread = required_id(thread_id, "thread_id")
+        return self.wiring.store.attachments.get(thread, required_id(attachment_id, "attachment_id"))
+
     def unknown_effects(self, thread_id: Id | None = None) -> list[EffectRecord]:
         """Writes that may or may not have happened. Each blocks identical calls until it is settled."""
         effects = self.wiring.store.effects.unknown(checked_id(thread_id, "thread_id"))
@@ -122,12 +138,16 @@ class BaseAgent(AgentParts):
         user_id: object = None,
         history: object = None,
         context: object = None,
+        attachments: object = None,
+        output_type: object = None,
     ) -> Request:
         """Check a message at once, though a stream may be read much later."""
+        if attachments and isinstance(text, str) and not text.strip():
+            text = NO_TEXT
         turn = self._new_turn(text, context)
-        return self._addressed(
-            turn, thread_id, user_id, None if history is None else checked_history(history)
-        )
+        turn.expect(checked_output_type(output_type))
+        earlier = None if history is None else checked_history(history)
+        return self._addressed(turn, thread_id, user_id, earlier, attachments)
 
     def _request_from(
         self,
@@ -139,22 +159,33 @@ class BaseAgent(AgentParts):
         context: object = None,
     ) -> Request:
         history = checked_history(messages)
-        asked = [message["content"] for message in history if message["role"] == "user"]
+        asked = [message for message in history if message["role"] == "user"]
         if not asked:
             raise InputError("The messages must hold one from the user.")
-        text = checked_text(asked[-1])
-        if history[-1]["role"] == "user":
-            history.pop()
-            turn = Turn(text, checked_context(context), until=until)
-        else:
+        last = asked[-1]
+        text = checked_text(last["content"] or (NO_TEXT if "_blocks" in last else ""))
+        if history[-1] is not last:
             turn = Turn(text, checked_context(context), until=until, input_from="history", route="model")
-        return self._addressed(turn, thread_id, user_id, history)
+            return self._addressed(turn, thread_id, user_id, history)
+        turn = Turn(text, checked_context(context), until=until, attachments=last.get("attachments", []))
+        return self._addressed(turn, thread_id, user_id, history[:-1], last.get("_blocks"))
 
     def _addressed(
-        self, turn: Turn, thread_id: object, user_id: object, history: list[Message] | None
+        self,
+        turn: Turn,
+        thread_id: object,
+        user_id: object,
+        history: list[Message] | None,
+        attachments: object = None,
     ) -> Request:
         self.wiring.check()
-        return Request(turn, checked_id(thread_id, "thread_id"), checked_id(user_id, "user_id"), history)
+        files = checked_attachments(attachments, self.attachment_limits)
+        intake = None
+        if files or history or turn.attachments:
+            intake = Intake(files, turn, history or (), self.attachment_limits)
+        return Request(
+            turn, checked_id(thread_id, "thread_id"), checked_id(user_id, "user_id"), history, intake
+        )
 
 
 def as_agent(name: str, given: object) -> BaseAgent:

@@ -1,6 +1,7 @@
 """Messages are plain dicts, so a conversation can be stored, sent and rendered as it is."""
 
-from typing import Any, Literal, NotRequired, TypedDict
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 
 class Attachment(TypedDict):
@@ -10,6 +11,14 @@ class Attachment(TypedDict):
     name: str
     media_type: str
     size: int
+
+
+class Upload(NamedTuple):
+    """An attachment's content. The `media_type` is read from the data, never taken from its sender."""
+
+    name: str
+    media_type: str
+    data: bytes
 
 
 class Wire(TypedDict, total=False):
@@ -38,6 +47,9 @@ class Message(TypedDict):
     # Only inside a turn, never in a result: the model's decision that this follows, and its provider's part.
     _round: NotRequired[int]
     _wire: NotRequired[Wire]
+    # Never stored: a history's files on their way in, and the images on their way to a model.
+    _blocks: NotRequired[list[Mapping[str, object]]]
+    _images: NotRequired[list[dict[str, object]]]
 
 
 def system_message(content: str) -> Message:

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any, Literal
 from uuid import UUID
 
-from ..messages import Message
+from ..messages import Attachment, Message
+from .attachments import media_blocks
 from .errors import InputError, InputTypeError
-from .plain import plain
+from .plain import as_list, plain
 from .text import storable
 
 #: A thread's or a user's id. Numbers and UUIDs are taken as their text.
@@ -82,10 +83,14 @@ def checked_history(history: object) -> list[Message]:
 
 def _checked_message(given: Any, index: int) -> Message:
     if hasattr(given, "content") and hasattr(given, "type"):  # A LangChain message.
-        given = {"role": given.type, "content": str(given.text), "name": given.name}
+        given = {"role": given.type, "content": given.content, "name": given.name}
     if not isinstance(given, Mapping):
         raise InputTypeError(f"history[{index}] must be a dict with `role` and `content`.")
-    role, content = _ROLES.get(str(given.get("role"))), given.get("content")
+    role = _ROLES.get(str(given.get("role")))
+    content = given.get("content")
+    blocks = media_blocks(content)
+    if isinstance(content, list):
+        content = text_in(content)
     if role is None:
         raise InputError(
             f"history[{index}] has role {given.get('role')!r}; use system, user, assistant or tool."
@@ -99,6 +104,23 @@ def _checked_message(given: Any, index: int) -> Message:
         message["name"] = storable(str(given.get("name") or ""))
         if isinstance(given.get("tool_input"), Mapping):
             message["tool_input"] = plain(given["tool_input"])
+    if role == "user" and blocks:
+        message["_blocks"] = blocks
+    elif role == "user" and given.get("attachments"):
+        message["attachments"] = [_checked_reference(each, index) for each in as_list(given["attachments"])]
     if given.get("withheld"):
         message["withheld"] = True
     return message
+
+
+def text_in(blocks: list[object]) -> str:
+    """The text in a list of content blocks."""
+    texts = [block.get("text") if isinstance(block, Mapping) else block for block in blocks]
+    return "".join(text for text in texts if isinstance(text, str))
+
+
+def _checked_reference(given: object, index: int) -> Attachment:
+    match given:
+        case {"id": str(file_id), "name": str(name), "media_type": str(kind), "size": int(size)}:
+            return Attachment(id=storable(file_id), name=storable(name), media_type=storable(kind), size=size)
+    raise InputTypeError(f"history[{index}] has `attachments` that are not those of an earlier result.")

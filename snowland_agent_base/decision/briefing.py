@@ -11,6 +11,7 @@ from ..skills.disclosure import Disclosure
 from ..state.config import Toolbox
 from ..state.run import Run
 from ..tools import Tool
+from .output import instruction
 
 if TYPE_CHECKING:
     from ..memory.protocols import KnowledgeStore, Recollection
@@ -118,6 +119,7 @@ class Briefing:
             _added_context(run, self._briefed.added) if self._briefed.added else "",
             self._briefed.recalled,
             _pending_notice(run),
+            instruction(run),
         )
         return "\n\n".join(filter(None, parts))
 

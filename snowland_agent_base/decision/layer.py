@@ -10,11 +10,12 @@ from langchain_core.exceptions import ContextOverflowError, IncompleteStreamErro
 from ..core import waiting
 from ..core.errors import ConfigurationError, ScriptError, describe
 from ..core.plain import as_list
-from ..messages import aside
+from ..messages import Message, aside, assistant_message
 from ..state.choices import AgentAction, Choice, RulePlan, checked_action
 from ..state.middleware import ModelRequest
 from ..state.replies import LimitReached, Reason, built_in_reply
 from ..state.run import Run
+from . import attachments, output
 from .briefing import Briefing
 from .model import ModelCaller, ModelCallError
 from .repeats import is_repeat, keeps_failing
@@ -123,14 +124,29 @@ class DecisionLayer(Chooser):
             choice = await self._first_rule(run, briefing)
         elif isinstance(turn.plan, RulePlan):
             choice = await self._follow_rule(run, briefing, turn.plan)
+        draft = None
         if choice is not None:
-            return choice
+            draft = self._untyped_answer(run, choice)
+            if draft is None:
+                return choice
         if turn.round >= run.agent.max_steps:
             raise LimitReached
-        return await self._ask_model(run, briefing)
+        return await self._ask_model(run, briefing, draft)
+
+    def _untyped_answer(self, run: Run, choice: Choice) -> str | None:
+        """A rule's answer in words where the caller wants an object. The model restates it."""
+        if run.turn.output_type is None or self.llm is None or not choice.actions[0].is_final:
+            return None
+        answer = str(choice.actions[0].final_answer)
+        return None if output.fits(run, answer) else answer
 
     async def _first_rule(self, run: Run, briefing: Briefing) -> Choice | None:
+        skipped = attachments.blind_routes(run)
+        if run.turn.output_type is not None:  # These keep or give answers in words.
+            skipped = (*skipped, "cache", "triage")
         for rule in self.rules:
+            if rule.route in skipped:
+                continue
             try:
                 action, _, plan = await rule.propose(run, briefing)
             except ScriptError:
@@ -155,7 +171,7 @@ class DecisionLayer(Chooser):
             return None
         return None if action is None else Choice([action], plan=following or plan)
 
-    async def _ask_model(self, run: Run, briefing: Briefing) -> Choice:
+    async def _ask_model(self, run: Run, briefing: Briefing, draft: str | None) -> Choice:
         if self.llm is None:
             return _fallback(
                 run, "No rule applies, and the agent has no model.", "fallback", self.fallback_answer
@@ -163,8 +179,11 @@ class DecisionLayer(Chooser):
         turn = run.turn
         system = await briefing.system(self.system_prompt or DEFAULT_PERSONA)
         messages = [message for message in run.messages if "withheld" not in message]
+        if draft is not None:
+            messages += _answer_and_remark(run, draft, "Give that same answer as the JSON object.")
         request = ModelRequest(self.llm, system, messages, tuple(briefing.tools.values()))
-        must_answer = keeps_failing(turn)
+        must_answer = draft is not None or keeps_failing(turn)
+        repairs = output.MAX_REPAIRS
         retries = self.max_parse_retries
         shrink = 1
         while True:
@@ -176,6 +195,15 @@ class DecisionLayer(Chooser):
                 if fresh := [action for action in actions if not is_repeat(turn, action)]:
                     return Choice(fresh, turn.route or "model", uses_a_round=True)
                 must_answer = True
+                continue
+            except output.InvalidOutputError as error:
+                if repairs == 0:
+                    return _fallback(
+                        run, f"The answer did not fit. {error}", "fallback", self.fallback_answer
+                    )
+                repairs -= 1
+                remark = f"That does not fit the JSON Schema. {error} Reply with the corrected object."
+                request = request.replace(messages=messages + _answer_and_remark(run, error.answer, remark))
                 continue
             except UnreadableReplyError as error:
                 problem = f"The model's reply was unusable. {error}"
@@ -195,12 +223,24 @@ class DecisionLayer(Chooser):
             retries -= 1
 
     async def _model_actions(self, run: Run, request: ModelRequest, shrink: int) -> list[AgentAction]:
-        reply, binding = await self._caller.decide(run, request, shrink)
-        actions = read_reply(reply, binding.names, binding.native)
+        shown = await attachments.with_attachments(run, request)
+        try:
+            reply, binding = await self._caller.decide(run, shown, shrink)
+        except ModelCallError as error:
+            if _moderated(error.cause) or not attachments.may_refuse_images(shown, error.cause):
+                raise
+            reply, binding = await self._caller.decide(run, attachments.without_images(request), shrink)
+            attachments.note_refusal(run, error)
+        actions = output.bare_object(run, reply) or read_reply(reply, binding.names, binding.native)
         if actions[0].is_final:
+            actions[0].final_answer = output.checked_answer(run, str(actions[0].final_answer))
             is_whole = finish_reason(reply) not in CUT_SHORT
             run.local(ModelAnswer).text = str(actions[0].final_answer) if is_whole else ""
         return actions
+
+
+def _answer_and_remark(run: Run, answer: str, remark: str) -> list[Message]:
+    return [assistant_message(answer), aside(remark, run.turn.round + 1)]
 
 
 def _fallback(run: Run, problem: str, reason: Reason, own_answer: str | None) -> Choice:

@@ -12,6 +12,7 @@ from ..state.middleware import ModelRequest
 
 # Old messages leave in blocks, so that the prompt's prefix stays the same, and cached, for several turns.
 _BLOCK = 16
+_IMAGE_TOKENS = 1_000
 _PROTOCOL = (
     'Reply with one JSON object and nothing else. Its keys: "thought" (your brief reasoning), "tool" (the '
     'tool to call, or null), "tool_input" (its arguments, as an object) and "final_answer" (your reply to '
@@ -20,7 +21,7 @@ _PROTOCOL = (
 
 
 def message_tokens(message: Mapping[str, Any]) -> int:
-    size = estimate_tokens(message["content"]) + 4
+    size = estimate_tokens(message["content"]) + 4 + _IMAGE_TOKENS * len(message.get("_images", ()))
     if message["role"] == "tool":
         size += 12 + estimate_tokens(str(message.get("tool_input", "")))
     return size
@@ -77,6 +78,9 @@ def render(request: ModelRequest, style: str, budget: int, memo: dict[Any, Any])
             results = []
         if message["role"] == "tool":
             results.append(message)
+        elif "_images" in message:
+            text = {"type": "text", "text": message["content"]}
+            rendered.append(HumanMessage(content=[text, *message["_images"]], id=None))
         elif message["role"] == "user":
             rendered.append(_text("user", message["content"], memo))
         elif message["content"]:

@@ -18,6 +18,7 @@ from ..state.records import Observation, as_observation, failed, succeeded
 from ..state.run import current_run
 from ..tools import WRITING, Arguments, Invocation, Tool, ToolContext, ToolOptions, as_tool, may_have_happened
 from ..tools.json_schema import ArgumentError
+from .attachments import attached_files
 
 MAX_BACKOFF = 30.0
 MAX_YIELDED = 100_000
@@ -37,7 +38,9 @@ def tool_context(invocation: Invocation) -> ToolContext:
     run = current_run()
     if run is None:
         return ToolContext(idempotency_key=invocation.key)
-    return ToolContext(run.user_id, run.thread_id, run.context, invocation.key, run.variables)
+    return ToolContext(
+        run.user_id, run.thread_id, run.context, invocation.key, run.variables, attached_files(run)
+    )
 
 
 # Carries an agent's invocation through a subclass's `execute` to ours.

@@ -1,5 +1,6 @@
 """The ways into a thread. Each takes its lease, tidies up after earlier runs, and then serves a turn."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from ..core import waiting
@@ -25,6 +26,8 @@ class Request:
     thread_id: str | None
     user_id: str | None
     history: list[Message] | None = None
+    #: Stores the attachments, once the thread is known to be the user's.
+    intake: Callable[[Session], Awaitable[None]] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +54,8 @@ class Entries:
             _check_owner(thread, request.user_id)
             if turn.is_addressable:
                 endings.refuse_repeat(session, turn.id)
+            if request.intake is not None:
+                await request.intake(session)
             if request.history is not None:
                 thread.replace_history(request.history)
             if thread.turns or thread.unknown_effect_ids:
@@ -58,7 +63,8 @@ class Entries:
                     await recovery.close(self.config, session, left)
             result = await self._complete(session, turn, channel)
             while channel and (text := channel.next_message()) is not None:
-                result = await self._complete(session, Turn(text, turn.context), channel)
+                following = Turn(text, turn.context, output_type=turn.output_type)
+                result = await self._complete(session, following, channel)
             return result
 
     async def resume(self, thread_id: str, approval_id: str | None, vote: Vote, channel: Channel) -> Result:
@@ -141,5 +147,12 @@ def _last_turn(thread: Thread) -> Turn:
     if last is None:
         return Turn(asked[-1], {}, answer=answer)
     return Turn(
-        asked[-1], {}, last.id, answer=answer, route=last.route, success=last.success, report=last.report
+        asked[-1],
+        {},
+        last.id,
+        answer=answer,
+        route=last.route,
+        success=last.success,
+        report=last.report,
+        output=last.output,
     )

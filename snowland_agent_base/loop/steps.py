@@ -106,7 +106,7 @@ async def respond(run: Run) -> Position:
     if not isinstance(answer, str):
         raise ConfigurationError(f"`answer` middleware returned {type(answer).__name__}, not text.")
     answer = storable(answer)
-    message = turn.give_answer(answer)
+    message = turn.give_answer(answer, run.config.output_of(run, answer))
     following = await turns.conclude(run)
     run.abort = None  # The answer stands, so there is nothing left to stop.
     if run.parent is None and run.listeners:

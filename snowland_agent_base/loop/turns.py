@@ -115,6 +115,7 @@ def result_of(run: Run) -> Result:
     result: Result = {
         "input": turn.input,
         "answer": turn.answer,
+        "output": turn.output,
         "success": turn.success,
         "messages": [],
         "steps": turn.steps,

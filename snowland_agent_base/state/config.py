@@ -94,5 +94,8 @@ class Config(Protocol):
     async def required_approval(self, run: Run, tool: str, arguments: JsonObject) -> Approval | None:
         """What this agent's own policy demands before that call runs."""
 
+    def output_of(self, run: Run, answer: str) -> JsonObject | None:
+        """The validated object in an answer, if the turn has an output type."""
+
     async def learn(self, run: Run, answer: str) -> None:
         """Let rules and memory hear a successful answer."""

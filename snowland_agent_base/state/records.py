@@ -132,6 +132,7 @@ class Result(TypedDict):
 
     input: str
     answer: str | None
+    output: JsonObject | None
     success: bool
     route: Route | None
     messages: list[Message]

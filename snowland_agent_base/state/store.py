@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple, Protocol, Self, TypeVar, TypeVarTuple
 
 from ..core.plain import Json, JsonObject
 from ..core.workers import Signal
+from ..messages import Attachment, Upload
 from .records import ApprovalRecord, EffectRecord, EffectStatus
 from .thread import Thread
 
@@ -137,6 +138,16 @@ class Effects(Protocol):
     def done_since(self, key: str, scope: str, since: float) -> list[Effect]: ...
 
 
+class Attachments(Protocol):
+    """The files that threads refer to."""
+
+    def put(self, thread: Thread, upload: Upload, quota: int) -> Attachment: ...
+
+    def share(self, thread: Thread, attachment: Attachment) -> None: ...
+
+    def get(self, thread_id: str, attachment_id: str) -> Upload | None: ...
+
+
 class Session(Protocol):
     """A thread that has been leased and loaded. Leaving `async with` frees it."""
 
@@ -185,6 +196,9 @@ class Store(Protocol):
 
     @property
     def effects(self) -> Effects: ...
+
+    @property
+    def attachments(self) -> Attachments: ...
 
     async def open(self, opening: Opening) -> Session:
         """Wait for a thread's lease, and load it."""

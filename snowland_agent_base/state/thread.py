@@ -32,6 +32,7 @@ class LastTurn:
     route: Route | None
     success: bool
     report: FlowReport | None
+    output: JsonObject | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -78,7 +79,7 @@ class Thread:
     def end_turn(self, turn: Turn) -> None:
         self.messages += map(public_message, turn.hand_over_messages())
         self.turns = [other for other in self.turns if other is not turn]
-        self.last_turn = LastTurn(turn.id, turn.route, turn.success, turn.report)
+        self.last_turn = LastTurn(turn.id, turn.route, turn.success, turn.report, turn.output)
 
 
 class Note(Generic[T]):

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 from ..core.plain import Json, JsonObject, new_id, plain
 from ..core.text import storable
-from ..messages import Message, Wire, aside, user_message
+from ..messages import Attachment, Message, Wire, aside, user_message
 from .calls import Call, Delegated, Held
 from .choices import AgentAction, Choice, Plan
 from .records import Degraded, FlowReport, Observation, Route, StepRecord, Usage
@@ -22,6 +22,16 @@ class Attempt(NamedTuple):
     signature: str
     round: int
     repeatable: bool
+
+
+class OutputType(TypedDict):
+    """The pydantic model that the answer must fit, in a form that another process can read."""
+
+    name: str
+    module: str
+    #: Finds the very class, in the process that began the turn.
+    token: str
+    schema: JsonObject
 
 
 def no_usage() -> Usage:
@@ -41,6 +51,8 @@ class Turn:
     until: Literal["answer", "one_decision"] = "answer"
     #: Its caller may ask for it again by its id, so the thread notes how it ended.
     is_addressable: bool = False
+    attachments: list[Attachment] = field(default_factory=list)
+    output_type: OutputType | None = None
 
     #: They join the thread's when the turn ends or pauses.
     messages: list[Message] = field(default_factory=list)
@@ -53,6 +65,7 @@ class Turn:
     route: Route | None = None
     plan: Plan | None = None
     answer: str | None = None
+    output: JsonObject | None = None
     success: bool = True
 
     #: The writes that this turn ran or reported, and the tool of each one that succeeded.
@@ -95,6 +108,14 @@ class Turn:
         """Take the user's message, as input middleware left it."""
         self.input = text
         self.messages.append(user_message(text))
+        if self.attachments:
+            self.messages[-1]["attachments"] = self.attachments
+
+    def attach(self, attachments: list[Attachment]) -> None:
+        self.attachments += attachments
+
+    def expect(self, output_type: OutputType | None) -> None:
+        self.output_type = output_type
 
     def perceive(self, perception: JsonObject | None) -> None:
         self.perception = perception
@@ -205,9 +226,12 @@ class Turn:
             self.next = "act" if self.has_ready_call else "approve"
             self.answer = None
 
-    def give_answer(self, answer: str) -> Message:
+    def give_answer(self, answer: str, output: JsonObject | None = None) -> Message:
         """Add the answer as the user gets it, and return its message."""
         self.answer = answer
+        self.output = output
+        if self.output_type and output is None:
+            self.success = False
         if self.steps and self.steps[-1]["observation"] is None:
             self.steps[-1]["action"]["final_answer"] = answer
         message: Message = {"role": "assistant", "content": answer}

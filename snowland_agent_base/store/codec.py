@@ -24,7 +24,7 @@ def encode_thread(thread: Thread) -> dict[str, JsonObject]:
     last = thread.last_turn
     own = {
         "human": {"reason": handler.reason, "since": handler.since} if isinstance(handler, Human) else None,
-        "last": last and {"id": last.id, "route": last.route, "success": last.success, "report": last.report},
+        "last": last and _encode_last(last),
         "unknown": thread.unknown_effect_ids,
     }
     entries = {"variables": plain(thread.variables), "notes": thread.notes, "thread": own}
@@ -37,11 +37,23 @@ def decode_thread(entries: dict[str, JsonObject], thread: Thread) -> None:
     human = own["human"]
     last = own["last"]
     thread.handler = Human(human["reason"], human["since"]) if human else Bot()
-    thread.last_turn = last and LastTurn(last["id"], last["route"], last["success"], last.get("report"))
+    thread.last_turn = last and LastTurn(
+        last["id"], last["route"], last["success"], last.get("report"), last.get("output")
+    )
     thread.unknown_effect_ids = own["unknown"]
     thread.variables = entries["variables"]
     thread.notes = entries["notes"]
     thread.turns = [_decode_turn(entry) for name, entry in entries.items() if name not in THREAD_ENTRIES]
+
+
+def _encode_last(last: LastTurn) -> JsonObject:
+    return {
+        "id": last.id,
+        "route": last.route,
+        "success": last.success,
+        "report": last.report,
+        "output": last.output,
+    }
 
 
 def _encode_turn(turn: Turn) -> JsonObject:
@@ -53,6 +65,8 @@ def _encode_turn(turn: Turn) -> JsonObject:
         "input_from": turn.input_from,
         "until": turn.until,
         "addressable": turn.is_addressable,
+        "attachments": turn.attachments,
+        "output_type": turn.output_type,
         "messages": turn.messages,
         "calls": [_encode_call(call) for call in turn.calls],
         "steps": turn.steps,
@@ -83,6 +97,8 @@ def _decode_turn(stored: JsonObject) -> Turn:
         input_from=stored["input_from"],
         until=stored["until"],
         is_addressable=stored["addressable"],
+        attachments=stored.get("attachments", []),
+        output_type=stored.get("output_type"),
         messages=stored["messages"],
         calls=[_decode_call(call) for call in stored["calls"]],
         steps=stored["steps"],

@@ -14,6 +14,7 @@ from ..state.store import Lease, Opening
 from ..state.thread import Thread
 from . import checkpoints
 from .approvals import ApprovalTable
+from .attachments import AttachmentTable
 from .checkpointer import Checkpointer
 from .checkpoints import StoredThread
 from .effects import EffectTable
@@ -47,6 +48,10 @@ class DurableStore:
     @property
     def effects(self) -> EffectTable:
         return self.ledger.effects
+
+    @property
+    def attachments(self) -> AttachmentTable:
+        return self.ledger.attachments
 
     async def open(self, opening: Opening) -> "DurableSession":
         session = await self.lease(opening)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.errors import ConfigurationError
+from . import attachments
 from .approvals import ApprovalTable
 from .database import Database, Row, open_database
 from .effects import UNREPORTED_SECONDS, EffectTable
@@ -31,7 +32,10 @@ MIGRATIONS = [
             created_at DOUBLE PRECISION NOT NULL, finished_at DOUBLE PRECISION)""",
         "CREATE INDEX snowland_effects_thread ON snowland_effects (thread_id)",
         "CREATE INDEX snowland_effects_open ON snowland_effects (fingerprint) WHERE open = 1",
-    ]
+    ],
+    [
+        *attachments.SCHEMA,
+    ],
 ]
 
 
@@ -53,6 +57,9 @@ class Ledger:
         self.leases = Leases(self._run, lease_seconds if self.database.shared else None)
         self.approvals = ApprovalTable(self._run)
         self.effects = EffectTable(self._run, self.leases)
+        self.attachments = attachments.AttachmentTable(
+            self._run, self.sealer, is_in_memory=not self.database.shared
+        )
 
     def install(self) -> None:
         if not self._installed:
@@ -68,6 +75,7 @@ class Ledger:
         known = "status NOT IN ('started', 'unknown')"
         self._run(f"DELETE FROM snowland_effects WHERE thread_id = ? AND {known}", (thread_id,))
         self._run("DELETE FROM snowland_approvals WHERE thread_id = ?", (thread_id,))
+        self.attachments.forget(thread_id)
 
     def forget_closed_effects(self, thread_id: str) -> None:
         self._run("DELETE FROM snowland_effects WHERE thread_id = ? AND open = 0", (thread_id,))

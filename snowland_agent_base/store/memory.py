@@ -10,6 +10,7 @@ from ..core.plain import new_id
 from ..state.store import Lease, Opening
 from ..state.thread import Thread
 from .approvals import ApprovalTable
+from .attachments import AttachmentTable
 from .effects import EffectTable
 from .ledger import Ledger
 from .recent import Recent
@@ -52,6 +53,10 @@ class MemoryStore:
     @property
     def effects(self) -> EffectTable:
         return self.ledger.effects
+
+    @property
+    def attachments(self) -> AttachmentTable:
+        return self.ledger.attachments
 
     async def open(self, opening: Opening) -> "MemorySession":
         thread_id = opening.thread_id or new_id()

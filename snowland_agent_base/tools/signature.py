@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
@@ -10,7 +10,8 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
-from ..core.errors import ConfigurationError
+from ..core.attachments import AttachedFile
+from ..core.errors import ConfigurationError, ToolError
 from .json_schema import ArgumentError, coerce, tidy
 
 
@@ -23,6 +24,15 @@ class ToolContext:
     context: dict[str, Any] = field(default_factory=dict)
     idempotency_key: str = ""
     variables: dict[str, Any] = field(default_factory=dict)  # The thread's own; a tool may write to it.
+    attachments: Sequence[AttachedFile] = ()  # The files of the conversation, the oldest first.
+
+    def attachment(self, name_or_id: str) -> AttachedFile:
+        """The latest file with the name or id that the model gave. If there is none, the model is told so."""
+        for file in reversed(self.attachments):
+            if name_or_id in (file.id, file.name):
+                return file
+        names = ", ".join(file.name for file in self.attachments) or "none"
+        raise ToolError(f"There is no attachment {name_or_id!r}. The attachments are: {names}.")
 
 
 class ModelParameters:

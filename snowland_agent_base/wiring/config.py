@@ -11,6 +11,7 @@ from ..core.plain import JsonObject, plain
 from ..decision import Decider, DecisionLayer
 from ..decision.briefing import BriefedAgent, Briefing, PromptHook
 from ..decision.layer import Chooser, choice_of
+from ..decision.output import output_of
 from ..decision.rules import Shortcut
 from ..loop import turns
 from ..loop.entries import Entries
@@ -123,6 +124,9 @@ class Wiring:
         if inspect.isawaitable(verdict):
             verdict = await run.wait(verdict)
         return Approval() if verdict else None
+
+    def output_of(self, run: Run, answer: str) -> JsonObject | None:
+        return output_of(run, answer)
 
     async def learn(self, run: Run, answer: str) -> None:
         for rule in self.rules:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
 
+from ..core.attachments import AttachmentLimits
 from ..core.errors import ConfigurationError
 from ..core.plain import as_list
 from ..decision import Decider, DecisionLayer
@@ -56,6 +57,8 @@ class AgentParts:
 
     #: How long a message waits for another run on its thread before `ThreadBusyError`.
     thread_wait_seconds: float = 120.0
+    #: The size, number and types of the files that may come with a message.
+    attachment_limits: AttachmentLimits = AttachmentLimits()
 
     def __init__(
         self,

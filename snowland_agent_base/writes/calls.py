@@ -135,9 +135,12 @@ def _cache_for(run: Run, invocation: Invocation) -> tuple[str, float] | None:
 async def _perform_cached(run: Run, invocation: Invocation, cache_name: str, ttl: float) -> Observation:
     tool = invocation.tool
     cache = run.config.caches[cache_name]
-    # A result may depend on the context, the variables and, through a ToolContext, a guest's thread.
+    # A result may depend on the context, the variables and what a ToolContext gives: a guest's thread, files.
     guests_thread = run.thread_id if tool.takes_context and run.user_id is None else None
-    key = (tool, ttl, digest([invocation.arguments.json, run.context, plain(run.variables), guests_thread]))
+    messages = run.root.messages if tool.takes_context else []
+    files = [message["attachments"] for message in messages if "attachments" in message]
+    depends_on = [invocation.arguments.json, run.context, plain(run.variables), guests_thread, files]
+    key = (tool, ttl, digest(depends_on))
     if hit := cache.get(run.user_id, key):
         return succeeded(tool.name, plain(hit[0]))
     read_at = time.perf_counter()

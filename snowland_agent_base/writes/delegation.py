@@ -33,7 +33,7 @@ class SubAgent(Tool[..., str | None]):
         self.config = config
 
     def new_turn(self, run: Run, text: str) -> Turn:
-        return Turn(text, run.context)
+        return Turn(text, run.context, attachments=run.turn.attachments)
 
     async def serve(self, run: Run, turn: Turn) -> None:
         """Take the sub-agent's turn as far as it goes."""

@@ -1,0 +1,77 @@
+"""Taking in a message's attachments, once its run holds the thread and is known to be the owner's."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
+
+from ..core import waiting
+from ..core.attachments import AttachmentLimits, Download, checked_upload, upload_of
+from ..core.errors import InputError
+from ..messages import Attachment, Message, Upload
+from ..state.store import Session
+from ..state.turn import Turn
+
+DOWNLOAD_SECONDS = 30.0
+
+
+@dataclass(frozen=True, slots=True)
+class Intake:
+    """Stores the files of a message and of the history before it, and leaves references in their place."""
+
+    files: Sequence[Upload | Download]
+    turn: Turn
+    history: Sequence[Message]
+    limits: AttachmentLimits
+
+    async def __call__(self, session: Session) -> None:
+        # All are checked before any is stored.
+        uploads = [await self._fetched(file) for file in self.files]
+        for message in self.history:
+            await self._take_earlier(session, message)
+        await self._share(session, self.turn.attachments)
+        self.turn.attach(await self._stored(session, uploads))
+
+    async def _share(self, session: Session, attachments: Sequence[Attachment]) -> None:
+        """A guest's files are their thread's. Only a script that names neither id carries them along."""
+        if session.thread.user_id is not None or not session.is_named:
+            for attachment in attachments:
+                await session.io(session.store.attachments.share, session.thread, attachment)
+
+    async def _take_earlier(self, session: Session, message: Message) -> None:
+        await self._share(session, message.get("attachments", ()))
+        if blocks := message.pop("_blocks", None):
+            uploads = [upload_of(block, self.limits) for block in blocks]
+            message["attachments"] = await self._stored(session, uploads)
+
+    async def _fetched(self, file: Upload | Download) -> Upload:
+        return await waiting.call(_download, file.url, self.limits) if isinstance(file, Download) else file
+
+    async def _stored(self, session: Session, uploads: Sequence[Upload]) -> list[Attachment]:
+        put = session.store.attachments.put
+        return [await session.io(put, session.thread, each, self.limits.max_stored_bytes) for each in uploads]
+
+
+def _download(url: str, limits: AttachmentLimits) -> Upload:
+    """Errors name only the file, since a URL may hold a signature."""
+    import httpx2
+
+    deadline = time.monotonic() + DOWNLOAD_SECONDS
+    data = bytearray()
+    name = ""
+    try:
+        name = unquote(urlsplit(url).path.rpartition("/")[2])
+        with httpx2.stream("GET", url, timeout=DOWNLOAD_SECONDS, follow_redirects=True) as response:
+            if not response.is_success:
+                raise ConnectionError(f"HTTP {response.status_code}")
+            for chunk in response.iter_bytes():
+                data += chunk
+                if len(data) > limits.max_bytes:
+                    break
+                if time.monotonic() > deadline:
+                    raise ConnectionError(f"it takes more than {DOWNLOAD_SECONDS:g} s")
+    except ConnectionError as error:
+        raise InputError(f"Cannot download the attachment {name!r}: {error}.") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+        raise InputError(f"Cannot download the attachment {name!r}: {type(error).__name__}.") from None
+    return checked_upload(name, bytes(data), limits)
