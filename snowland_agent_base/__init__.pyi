@@ -68,6 +68,7 @@ from .state.records import Result as Result
 from .state.run import Run as Run
 from .state.run import current_run as current_run
 from .store import Ledger as Ledger
+from .store.directory import ThreadRecord as ThreadRecord
 from .tools import Tool as Tool
 from .tools import ToolContext as ToolContext
 from .tools import tool as tool

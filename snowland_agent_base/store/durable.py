@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from datetime import datetime
 from typing import Any, Self, TypeVar, TypeVarTuple
@@ -10,13 +10,14 @@ from typing import Any, Self, TypeVar, TypeVarTuple
 from ..core import waiting
 from ..core.plain import new_id
 from ..core.workers import spawn
-from ..state.store import Lease, Opening
+from ..state.store import Lease, Opening, Session
 from ..state.thread import Thread
-from . import checkpoints
+from . import checkpoints, erasing
 from .approvals import ApprovalTable
 from .attachments import AttachmentTable
 from .checkpointer import Checkpointer
 from .checkpoints import StoredThread
+from .directory import Listing, ThreadCursor, ThreadRecord
 from .effects import EffectTable
 from .ledger import Ledger
 from .memory import MemorySession, busy, detached_session
@@ -93,6 +94,29 @@ class DurableStore:
         stored = self.load(thread_id)
         return stored.thread if stored.head else None
 
+    def listing(self, stored: StoredThread) -> Listing | None:
+        if stored.head is None:
+            return None
+        return self.ledger.directory.listing(
+            stored.thread, datetime.fromisoformat(stored.saved_at).timestamp()
+        )
+
+    def threads(self, user_id: str, limit: int, after: ThreadCursor | None) -> list[ThreadRecord]:
+        directory = self.ledger.directory
+        directory.fill_in(lambda thread_id: self.listing(self.load(thread_id)))
+        return directory.page(user_id, limit, after)
+
+    def thread_ids(self) -> Iterator[str]:
+        return self.ledger.directory.thread_ids()
+
+    def erase(self, session: Session) -> None:
+        assert isinstance(session, DurableSession)
+        session.erase()
+
+    def scrub(self) -> None:
+        erasing.scrub(self.ledger.database)
+        erasing.scrub_saver(self.checkpointer.open(), self.ledger.database)
+
     def detached(self, thread_id: str | None, user_id: str | None) -> MemorySession:
         return detached_session(thread_id, user_id)
 
@@ -149,8 +173,12 @@ class DurableSession:
 
     def delete(self) -> None:
         """Blocking. The approvals go first, so that none is ever listed without its thread."""
+        self.store.ledger.forget(self.thread.id)
+        self.erase()
+
+    def erase(self) -> None:
+        """Blocking. Delete the checkpoints alone."""
         thread_id = self.thread.id
-        self.store.ledger.forget(thread_id)
         self.store.checkpointer.call("delete_thread", thread_id)
         self.store.cached.take(thread_id)
         self._stored = StoredThread(Thread(thread_id, None))
@@ -181,8 +209,10 @@ class DurableSession:
         elif stored.head is None:
             leases.release(self._lease, forget=True)
         elif clean:
+            listing = self.store.listing(stored)
+            unfinished = any(at != "paused" for at in stored.positions)
             self.store.cached.put(self.thread.id, stored)
-            leases.release(self._lease, unfinished=any(at != "paused" for at in stored.positions))
+            leases.release(self._lease, unfinished=unfinished, listing=listing)
         else:
             # After an error, even a paused turn may hold a decision or a request that only one store has.
-            leases.release(self._lease, unfinished=bool(stored.positions))
+            leases.release(self._lease, unfinished=bool(stored.positions), listing=self.store.listing(stored))

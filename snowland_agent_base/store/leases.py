@@ -9,6 +9,7 @@ from ..core.workers import spawn
 from ..state.run import active_run, log
 from ..state.store import Lease
 from .database import Statement
+from .directory import Listing
 from .holders import has_died, new_token
 
 _FOR_EVER = 1e9
@@ -93,15 +94,19 @@ class Leases:
         if self.seconds != _FOR_EVER and not self._run(query, lease[:2]):
             raise lost(lease)
 
-    def release(self, lease: Lease, *, unfinished: bool = False, forget: bool = False) -> None:
+    def release(
+        self, lease: Lease, *, unfinished: bool = False, forget: bool = False, listing: Listing | None = None
+    ) -> None:
         """Free the thread. If that fails, the lease lapses by itself."""
         mine = "WHERE thread_id = ? AND token = ?"
         try:
             if forget:
                 self._run(f"DELETE FROM snowland_threads {mine}", lease[:2], durable=False)
             else:
-                change = "UPDATE snowland_threads SET token = NULL, expires_at = {now}, unfinished = ? "
-                self._run(change + mine, (int(unfinished), *lease[:2]), durable=False)
+                change = "UPDATE snowland_threads SET token = NULL, expires_at = {now}, unfinished = ?"
+                if listing is not None:
+                    change += ", user_id = ?, title = ?, status = ?, updated_at = ?"
+                self._run(f"{change} {mine}", (int(unfinished), *(listing or ()), *lease[:2]), durable=False)
         except LedgerError as error:
             log.warning("Could not release thread %r: %s", lease.thread_id, error)
         finally:

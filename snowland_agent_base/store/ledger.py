@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.errors import ConfigurationError
-from . import attachments
+from . import attachments, directory
 from .approvals import ApprovalTable
 from .database import Database, Row, open_database
 from .effects import UNREPORTED_SECONDS, EffectTable
@@ -35,6 +35,7 @@ MIGRATIONS = [
     ],
     [
         *attachments.SCHEMA,
+        *directory.SCHEMA,
     ],
 ]
 
@@ -55,6 +56,7 @@ class Ledger:
         self.sealer = Sealer()
         self._installed = False
         self.leases = Leases(self._run, lease_seconds if self.database.shared else None)
+        self.directory = directory.Directory(self._run, self.sealer)
         self.approvals = ApprovalTable(self._run)
         self.effects = EffectTable(self._run, self.leases)
         self.attachments = attachments.AttachmentTable(

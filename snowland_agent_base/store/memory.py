@@ -1,16 +1,18 @@
 """A `BaseAgent`'s store: threads as live objects, and a ledger in memory that opens at the first write."""
 
 import threading
-from collections.abc import Callable
-from typing import Self, TypeVar, TypeVarTuple
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self, TypeVar, TypeVarTuple
 
 from ..core import waiting
 from ..core.errors import ThreadBusyError
 from ..core.plain import new_id
-from ..state.store import Lease, Opening
+from ..state.store import Lease, Opening, Session
 from ..state.thread import Thread
 from .approvals import ApprovalTable
 from .attachments import AttachmentTable
+from .directory import ThreadCursor, ThreadRecord, record_of
 from .effects import EffectTable
 from .ledger import Ledger
 from .recent import Recent
@@ -27,15 +29,20 @@ def busy(thread_id: str, seconds: float) -> ThreadBusyError:
     return ThreadBusyError(f"Thread {thread_id!r} is still busy with another run after {seconds:g} s.")
 
 
+class _Kept(NamedTuple):
+    thread: Thread
+    updated_at: float
+
+
 class MemoryStore:
     can_pause = False
 
     def __init__(self) -> None:
         self._locks = waiting.KeyedLock()
-        self._in_use: dict[str, Thread] = {}
-        self._named: Recent[Thread] = Recent(MAX_THREADS)
+        self._in_use: dict[str, _Kept] = {}
+        self._named: Recent[_Kept] = Recent(MAX_THREADS)
         # These are kept apart, so that a flood of one-off runs cannot push real conversations out.
-        self._unnamed: Recent[Thread] = Recent(MAX_UNNAMED_THREADS)
+        self._unnamed: Recent[_Kept] = Recent(MAX_UNNAMED_THREADS)
         self._ledger: Ledger | None = None
         self._mutex = threading.Lock()
 
@@ -62,7 +69,8 @@ class MemoryStore:
         thread_id = opening.thread_id or new_id()
         if not await self._locks.acquire(thread_id, opening.patience, opening.abort):
             raise busy(thread_id, opening.patience)
-        thread = self._in_use[thread_id] = self.read(thread_id) or Thread(thread_id, opening.user_id)
+        thread = self.read(thread_id) or Thread(thread_id, opening.user_id)
+        self._in_use[thread_id] = _Kept(thread, time.time())
         if opening.thread_id is not None:
             self._named.take(thread_id)
             self._unnamed.take(thread_id)
@@ -74,12 +82,39 @@ class MemoryStore:
             thread.messages = thread.messages[-MAX_THREAD_MESSAGES * 3 // 4 :]
         if thread.messages or thread.turns:
             kept = self._named if session.is_named else self._unnamed
-            kept.put(thread.id, thread)
+            kept.put(thread.id, _Kept(thread, time.time()))
         del self._in_use[thread.id]
         self._locks.release(thread.id)
 
+    async def lease(self, opening: Opening) -> "MemorySession":
+        return await self.open(opening)
+
     def read(self, thread_id: str) -> Thread | None:
+        kept = self._find(thread_id)
+        return kept.thread if kept else None
+
+    def _find(self, thread_id: str) -> _Kept | None:
         return self._in_use.get(thread_id) or self._named.peek(thread_id) or self._unnamed.peek(thread_id)
+
+    def threads(self, user_id: str, limit: int, after: ThreadCursor | None) -> list[ThreadRecord]:
+        def place(record: ThreadCursor) -> tuple[float, str]:
+            return record["updated_at"], record["thread_id"]
+
+        kept = filter(None, map(self._find, self.thread_ids()))
+        records = [record_of(*each) for each in kept if each.thread.user_id == user_id]
+        if after is not None:
+            records = [record for record in records if place(record) < place(after)]
+        return sorted(records, key=place, reverse=True)[:limit]
+
+    def thread_ids(self) -> Iterator[str]:
+        return iter({*self._in_use.copy(), *self._named.keys(), *self._unnamed.keys()})
+
+    def erase(self, session: Session) -> None:
+        """An empty thread is not kept when it is released."""
+        session.thread = Thread(session.thread.id, None)
+
+    def scrub(self) -> None:
+        """There are no files."""
 
     def detached(self, thread_id: str | None, user_id: str | None) -> "MemorySession":
         return detached_session(thread_id, user_id)

@@ -22,6 +22,10 @@ class Recent(Generic[T]):
     def peek(self, key: str) -> T | None:
         return self._values.get(key)
 
+    def keys(self) -> list[str]:
+        with self._lock:
+            return list(self._values)
+
     def put(self, key: str, value: T) -> None:
         with self._lock:
             self._values[key] = value

@@ -22,8 +22,8 @@ from ..state.choices import Choice
 from ..state.config import Agent, Policy, Tracer
 from ..state.middleware import Hooks
 from ..state.run import Listener, Run
-from ..state.store import Store
 from .toolbox import Toolbox, ToolOwner
+from .user_data import UserData, UserStore
 
 
 class WiredAgent(Agent, BriefedAgent, ToolOwner, Protocol):
@@ -37,7 +37,11 @@ class Wiring:
     """`agent.wiring`: what features and the kernel share of an agent. It is not part of the manual."""
 
     def __init__(
-        self, agent: WiredAgent, disclosure: Disclosure, store: Store, walk: Callable[[Run], Awaitable[None]]
+        self,
+        agent: WiredAgent,
+        disclosure: Disclosure,
+        store: UserStore,
+        walk: Callable[[Run], Awaitable[None]],
     ) -> None:
         self.agent = agent
         self.disclosure = disclosure
@@ -52,6 +56,8 @@ class Wiring:
         self.prompt_hook: Callable[[str], PromptHook | None] = lambda name: None
         #: Called when the agent closes, for what is attached to it, such as a journal.
         self.closers: list[Callable[[], object]] = []
+        #: The parts that keep something of users, by their name in an export.
+        self.user_data: dict[str, UserData] = {}
         self._walk = walk
         self._checked: object = None
 
