@@ -6,6 +6,7 @@ from .core.attachments import AttachmentLimits as AttachmentLimits
 from .core.errors import ApprovalError as ApprovalError
 from .core.errors import ConfigurationError as ConfigurationError
 from .core.errors import FormatVersionError as FormatVersionError
+from .core.errors import HandoffError as HandoffError
 from .core.errors import InputError as InputError
 from .core.errors import LedgerError as LedgerError
 from .core.errors import MissingExtraError as MissingExtraError
@@ -58,6 +59,7 @@ from .skills import SkillError as SkillError
 from .skills import SkillRegistry as SkillRegistry
 from .skills import parse_skill_file as parse_skill_file
 from .skills import skill as skill
+from .state.calls import Approval as Approval
 from .state.choices import AgentAction as AgentAction
 from .state.records import ApprovalRecord as ApprovalRecord
 from .state.records import Decision as Decision
@@ -69,6 +71,8 @@ from .state.run import Run as Run
 from .state.run import current_run as current_run
 from .store import Ledger as Ledger
 from .store.directory import ThreadRecord as ThreadRecord
+from .store.handoffs import HandoffRecord as HandoffRecord
+from .store.paging import Page as Page
 from .tools import Tool as Tool
 from .tools import ToolContext as ToolContext
 from .tools import tool as tool

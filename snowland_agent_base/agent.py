@@ -19,6 +19,7 @@ from .tools import Tool
 from .wiring.attachments import Intake
 from .wiring.parts import AgentParts
 from .wiring.stream import Stream
+from .wiring.takeover import TakeoverMethods
 from .wiring.users import Users
 from .writes import settling
 from .writes.delegation import SubAgent
@@ -49,7 +50,7 @@ class MessageOptions(TypedDict, total=False):
     output_type: type[BaseModel] | None
 
 
-class BaseAgent(AgentParts, Users):
+class BaseAgent(AgentParts, TakeoverMethods, Users):
     """An agent whose conversations live in this process. For durable ones, see `GraphAgent`.
 
         agent = BaseAgent(build_llm(), tools=[order_status])

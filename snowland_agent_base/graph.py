@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -12,14 +12,14 @@ from .core import waiting
 from .core.errors import ConfigurationError, FormatVersionError, InputError, ThreadBusyError
 from .core.inputs import Id, checked_id, required_id
 from .decision.layer import ChatModel
-from .state.records import ApprovalRecord, Decision, Result
+from .state.records import Result
 from .state.run import Run, log
 from .state.store import Opening
 from .store import Ledger
 from .store.checkpointer import Checkpointer
 from .store.durable import DurableStore
+from .wiring.approving import WEEK, ApprovalMethods
 from .wiring.parts import AgentOptions
-from .wiring.stream import Stream, Work
 from .writes import approvals
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ Answering = Callable[..., Coroutine[Any, Any, Result]]
 Location = str | os.PathLike[str]
 
 
-class GraphAgent(BaseAgent):
+class GraphAgent(BaseAgent, ApprovalMethods):
     """An agent that can pause for approval, be killed, and go on in another process.
 
         agent = GraphAgent(build_llm(), tools=[refund], approval_tools=["refund"], checkpointer="sqlite:///a.db")
@@ -40,8 +40,8 @@ class GraphAgent(BaseAgent):
         agent.resume(True, "t1", approver="max")
 
     `checkpointer` is any LangGraph saver, `sqlite:///file.db` or `postgresql://…`; by default memory.
-    The ledger lives in the same database, unless `ledger` names another. `approval_ttl` is in seconds.
-    The other arguments are those of `BaseAgent`.
+    The ledger lives in the same database, unless `ledger` names another. Requests expire after
+    `approval_ttl` seconds, or never if it is None. The other arguments are those of `BaseAgent`.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ class GraphAgent(BaseAgent):
         *,
         checkpointer: "BaseCheckpointSaver[Any] | Location | None" = None,
         ledger: Ledger | Location | None = None,
-        approval_ttl: float | None = None,
+        approval_ttl: float | None = WEEK,
         **options: Unpack[AgentOptions],
     ) -> None:
         if approval_ttl is not None and not (_is_seconds(approval_ttl) and approval_ttl > 0):
@@ -97,51 +97,6 @@ class GraphAgent(BaseAgent):
         from .interop.chunks import Chunks
 
         return iter(Chunks(self._work(text, thread_id, options), stream_mode).feed)
-
-    def resume(
-        self,
-        decision: bool | Decision,
-        thread_id: Id,
-        *,
-        approval_id: str | None = None,
-        approver: str | None = None,
-    ) -> Stream[Result]:
-        """Decide an approval and go on with its turn, as its customer. Returns the finished stream.
-
-        `decision` is True, False, or `{"approved": bool, "tool_input": {...}, "reason": "..."}`. Give
-        `approval_id` wherever a decision may be delivered twice.
-        """
-        stream: Stream[Result] = Stream(
-            self._resumption(decision, thread_id, approval_id, approver), is_async=False
-        )
-        waiting.finish(stream.run_to_end())
-        return stream
-
-    async def aresume(
-        self,
-        decision: bool | Decision,
-        thread_id: Id,
-        *,
-        approval_id: str | None = None,
-        approver: str | None = None,
-    ) -> Stream[Awaitable[Result]]:
-        """As `resume`, on an event loop."""
-        work = self._resumption(decision, thread_id, approval_id, approver)
-        stream: Stream[Awaitable[Result]] = Stream(work, is_async=True)
-        await stream.run_to_end()
-        return stream
-
-    def pending_approvals(self, thread_id: Id | None = None) -> list[ApprovalRecord]:
-        """Requests that wait for a decision, the oldest first. Times are epoch seconds."""
-        return self.ledger.approvals.pending(checked_id(thread_id, "thread_id"))
-
-    def past_approvals(self, thread_id: Id | None = None, limit: int = 100) -> list[ApprovalRecord]:
-        """Requests that were approved, rejected or left to expire, the latest first."""
-        return self.ledger.approvals.decided(checked_id(thread_id, "thread_id"), max(limit, 0))
-
-    def get_approval(self, approval_id: str) -> ApprovalRecord | None:
-        """One request as it stands now, or None if there is none with this id."""
-        return self.ledger.approvals.get(required_id(approval_id, "approval_id"))
 
     def recover(self) -> list[Result]:
         """Continue every run that died, on any worker. One that fails again is logged and left.
@@ -207,12 +162,6 @@ class GraphAgent(BaseAgent):
         self.wiring.check()
         user_id = checked_id(options.get("user_id"), "user_id")
         return partial(entries.carry_on, required_id(thread_id, "thread_id"), user_id)
-
-    def _resumption(self, decision: object, thread_id: object, approval_id: object, approver: object) -> Work:
-        vote = approvals.parse_decision(decision, checked_id(approver, "approver"))
-        self.wiring.check()
-        thread = required_id(thread_id, "thread_id")
-        return partial(self.wiring.entries.resume, thread, checked_id(approval_id, "approval_id"), vote)
 
     async def _delete(self, thread_id: str) -> None:
         async with await self._durable.lease(Opening(thread_id, None, self.thread_wait_seconds)) as session:

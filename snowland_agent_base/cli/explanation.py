@@ -15,7 +15,7 @@ from ..loop.steps import perceive
 from ..state.choices import RulePlan
 from ..state.run import Run, active_run
 from ..state.turn import Turn
-from ..writes.gates import required_approval
+from ..writes.policy import required_approval
 
 Report = dict[str, Any]
 TOP_K = 5

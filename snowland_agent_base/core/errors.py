@@ -35,7 +35,11 @@ class ThreadBusyError(SnowlandError, TimeoutError):
 
 
 class ApprovalError(SnowlandError):
-    """The approval cannot be decided: its `status` is unknown, ambiguous, approved, rejected or expired."""
+    """The request cannot be decided, or not by this person. `status` says why.
+
+    Of the request: unknown, ambiguous, approved, rejected, expired, withdrawn, or changed by an edit.
+    Of the person: own_request, wrong_role, already_voted or needs_name.
+    """
 
     def __init__(self, message: str, status: str = "unknown") -> None:
         super().__init__(message)
@@ -50,6 +54,15 @@ class ApprovalError(SnowlandError):
             return cls(f"Approval {approval_id} has expired; it must be requested again.", "expired")
         by = f" by {record['approver']}" if record["approver"] else ""
         return cls(f"Approval {approval_id} was already {record['status']}{by}.", str(record["status"]))
+
+    @classmethod
+    def changed(cls, approval_id: str) -> Self:
+        """The error for a vote on arguments that have been edited since the voter saw them."""
+        return cls(f"Approval {approval_id} was changed by someone else; look at it again.", "changed")
+
+
+class HandoffError(SnowlandError):
+    """Another member of staff has taken the conversation."""
 
 
 class LedgerError(SnowlandError):

@@ -10,6 +10,7 @@ from ..execution import Executor
 from ..state.config import Approver, Policy
 from ..state.turn import Turn
 from ..tools import Tool, as_tool
+from ..wiring.approving import WEEK
 from ..writes.delegation import SubAgent
 from . import payload
 from .chart import Chart, Edges, named
@@ -72,7 +73,7 @@ class Flow(BaseAgent):
         checkpointer: Any = None,
         *,
         ledger: "Ledger | str | None" = None,
-        approval_ttl: float | None = None,
+        approval_ttl: float | None = WEEK,
     ) -> "CompiledFlow":
         """This flow on LangGraph: a `GraphAgent` that stores each node's result and pauses for approvals."""
         from .compiled import CompiledFlow

@@ -73,9 +73,9 @@ class Entries:
         The vote is in the ledger before the call runs. If this run dies, the next one finds it there.
         """
         # It is chosen before the wait for the thread, during which another request could take its place.
-        approval_id = await waiting.call(approvals.open_request, self.store.approvals, thread_id, approval_id)
+        seen = await waiting.call(approvals.open_request, self.store.approvals, thread_id, approval_id)
         async with await self._open(thread_id) as session:
-            turn = await approvals.cast_vote(self.config, session, approval_id, vote)
+            turn = await approvals.cast_vote(self.config, session, seen, vote)
             decided = Unfinished(turn, [])
             for left in await recovery.catch_up(self.config, session):
                 if left.turn is turn:

@@ -18,6 +18,7 @@ from ..state.choices import AgentAction, Choice, checked_action
 from ..state.records import Route
 from ..state.replies import LimitReached, built_in_reply, with_writes
 from ..state.run import Run, Watcher
+from ..state.thread import Human
 from ..state.tokens import finish_tokens, retract_tokens
 from ..state.turn import Position, Step
 from ..writes import approvals
@@ -38,6 +39,9 @@ async def perceive(run: Run) -> Position:
             run.emit("message", text=turn.input)
     if run.parent is None:
         run.thread.open_turn(turn)
+    if isinstance(run.thread.handler, Human):
+        turn.take(Choice(route="human"))
+        return "respond"
     if isinstance(heard, AgentAction):
         return await _take(run, Choice([heard], route="rule"))
     turn.perceive(await run.config.perceive(run))
@@ -88,7 +92,7 @@ async def act(run: Run) -> Position:
     else:
         outcomes = await waiting.gather([carry_out(run, call) for call in batch])
     for call, outcome in zip(batch, outcomes, strict=True):
-        if outcome is not None:
+        if outcome is not None and await approvals.close_or_reopen(run, call, outcome):
             turns.observe(run, call, outcome, is_read=only_reads, seconds=time.perf_counter() - started)
     if turn.has_ready_call:
         return "act"

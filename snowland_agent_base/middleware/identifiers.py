@@ -11,7 +11,7 @@ from ..state.middleware import Middleware, Proceed, ToolCall
 from ..state.records import failed
 from ..state.run import Run
 from ..tools import WRITING
-from ..writes.gates import required_approval
+from ..writes.policy import required_approval
 
 _NAMES_AN_IDENTIFIER = re.compile(
     r"(^|_)(ids?|no|number|order|account|iban|sku|email)$|[a-z]Ids?$|(号|订单|账户)$"

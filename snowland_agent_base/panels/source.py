@@ -8,7 +8,7 @@ from ..state.middleware import ToolCall
 from ..state.records import Observation, as_observation
 from ..state.run import Run, active_run
 from ..tools import ArgumentError, Invocation, Tool
-from ..writes.gates import required_approval
+from ..writes.policy import required_approval
 from .recipe import PanelError, Recipe
 from .rows import listed
 

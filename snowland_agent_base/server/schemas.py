@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ..core.inputs import MAX_ID_CHARACTERS, MAX_INPUT_CHARACTERS
-from ..writes.approvals import MAX_REASON_CHARACTERS
+from ..writes.votes import MAX_REASON_CHARACTERS
 
 Text = Annotated[str, Field(min_length=1, max_length=MAX_INPUT_CHARACTERS)]
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARACTERS, pattern=r"^[^\x00]*$")]

@@ -8,26 +8,33 @@ A call that no gate holds goes straight from `Planned` to `Claimed` or `Delegate
 A `Cleared` call meets the gates again, so it may be held more than once.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from ..core.errors import ConfigurationError
 from ..core.plain import Json, JsonObject, new_id, plain
 from ..messages import Wire
 from ..tools import WritingEffect
-from .records import ApprovalRecord, ApprovalStatus
+from .records import ApprovalRecord, ApprovalStatus, Quorum
 
 if TYPE_CHECKING:
     from .turn import Turn
 
+MAX_APPROVERS = 20
 #: Who can release a hold: the customer in chat, staff by a vote, or the LangGraph graph around the agent.
 Audience = Literal["customer", "staff", "graph"]
 
 
 @dataclass(frozen=True, slots=True)
 class Approval:
-    """What it takes to release a call: `count` different people who have `role`.
+    """What `require_approval` returns where True is not enough: `count` different people who have `role`.
 
-    The request expires after `expires_in` seconds. After `escalate_after`, it also goes to `escalate_to`.
+        Approval(role="supervisor", count=2, expires_in=86400, escalate_after=3600, escalate_to="director")
+
+    The request expires after `expires_in` seconds: by default the agent's `approval_ttl`, and never with
+    `math.inf`. After `escalate_after` seconds it is announced again, and `escalate_to` may decide it too.
     """
 
     role: str | None = None
@@ -35,6 +42,22 @@ class Approval:
     expires_in: float | None = None
     escalate_after: float | None = None
     escalate_to: str | None = None
+    #: What else is needed, where the policies of an agent and of its sub-agent name different roles.
+    also: Sequence[Quorum] = field(default=(), kw_only=True, repr=False, hash=False)
+
+    def __post_init__(self) -> None:
+        if type(self.count) is not int or not 1 <= self.count <= MAX_APPROVERS:
+            raise ConfigurationError(f"`count` must be 1 to {MAX_APPROVERS} people; got {self.count!r}.")
+        for name, role in {"role": self.role, "escalate_to": self.escalate_to}.items():
+            if role is not None and not (isinstance(role, str) and role.strip()):
+                raise ConfigurationError(f"`{name}` must be the name of one role; got {role!r}.")
+        for name, seconds in {"expires_in": self.expires_in, "escalate_after": self.escalate_after}.items():
+            if seconds is not None and not (type(seconds) in (int, float) and seconds > 0):
+                raise ConfigurationError(f"`{name}` must be seconds above 0; got {seconds!r}.")
+        if self.escalate_to is not None and self.escalate_after is None:
+            raise ConfigurationError("`escalate_to` needs `escalate_after`, the seconds until it applies.")
+        if self.escalate_after is not None and self.escalate_after >= (self.expires_in or math.inf):
+            raise ConfigurationError("`escalate_after` must be less than `expires_in`.")
 
 
 @dataclass(slots=True)
@@ -177,9 +200,15 @@ class Call:
         """Bring its hold up to date with the ledger. An approver's edit becomes its arguments."""
         assert isinstance(self.state, Held)
         self.state.hold.record = plain(record)
-        if record["edited_input"] is not None:
-            self.arguments = plain(record["edited_input"])
+        edited = record["edited_input"]
+        self.arguments = plain(record["tool_input"] if edited is None else edited)
         self.update_hold(record["status"])
+
+    def ask_again(self, arguments: JsonObject) -> None:
+        """The tool refused an approver's edit, so the call goes back to staff as it was first asked for."""
+        self.arguments = arguments
+        self.passed = [hold for hold in self.passed if hold.audience != "staff"]
+        self.state = Held(Hold(self.id, "staff"))
 
     def claim(self, effect_id: str, effect: WritingEffect) -> None:
         self.state = Claimed(effect_id, effect)

@@ -91,8 +91,10 @@ class Config(Protocol):
 
     async def decide(self, run: Run) -> Choice: ...
 
-    async def required_approval(self, run: Run, tool: str, arguments: JsonObject) -> Approval | None:
-        """What this agent's own policy demands before that call runs."""
+    async def required_approval(
+        self, run: Run, tool: str, arguments: Callable[[], JsonObject]
+    ) -> Approval | None:
+        """What this agent's own policy demands of that call. `arguments` gives their typed values."""
 
     def output_of(self, run: Run, answer: str) -> JsonObject | None:
         """The validated object in an answer, if the turn has an output type."""

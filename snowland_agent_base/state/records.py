@@ -51,8 +51,35 @@ class Decision(TypedDict):
     reason: NotRequired[str | None]
 
 
+class Quorum(TypedDict):
+    """So many different people with this role, or with any role if it is None."""
+
+    role: str | None
+    count: int
+
+
+class VoteRecord(TypedDict):
+    """One person's yes or no. `roles` are those of the request's roles for which it counts."""
+
+    approver: str | None
+    approved: bool
+    roles: list[str]
+    reason: str | None
+    at: float
+
+
+class RefusedEdit(TypedDict):
+    """Edited arguments that were approved, and the error with which the tool refused them."""
+
+    tool_input: JsonObject
+    error: str | None
+
+
 class ApprovalRecord(TypedDict):
-    """A request to run one call, and what came of it. Its id is the call's. Times are epoch seconds."""
+    """A request to run one call, and what came of it. Its id is the call's. Times are epoch seconds.
+
+    `outcome` is the write's current status. `version` rises whenever the arguments change.
+    """
 
     id: str
     thread_id: str
@@ -69,6 +96,16 @@ class ApprovalRecord(TypedDict):
     approver: str | None
     reason: str | None
     edited_input: JsonObject | None
+    outcome: str | None
+    role: str | None
+    count: int
+    also: list[Quorum]
+    votes: list[VoteRecord]
+    version: int
+    escalate_at: float | None
+    escalate_to: str | None
+    escalated: bool
+    refusal: RefusedEdit | None
 
 
 class EffectRecord(TypedDict):
@@ -184,7 +221,8 @@ class Event(_EventAddress, total=False):
     observation: Observation
     approval: ApprovalRecord
     happened: bool
-    by: str
+    by: str | None
+    author: str
     node: str
     action: str
     layer: str | None

@@ -33,10 +33,13 @@ class Lease(NamedTuple):
 class Vote:
     """One approver's checked decision."""
 
-    status: Literal["approved", "rejected"]
+    status: Literal["approved", "rejected", "withdrawn"]
     approver: str | None = None
     reason: str | None = None
     edited_input: JsonObject | None = None
+    roles: Sequence[str] = ()
+    #: The version of the request that the approver saw.
+    version: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,11 +96,16 @@ class Effect:
 class Approvals(Protocol):
     """Requests to staff."""
 
-    def request(self, record: ApprovalRecord, ttl: float | None) -> ApprovalRecord:
+    def request(
+        self, record: ApprovalRecord, expires_in: float | None, escalate_after: float | None
+    ) -> ApprovalRecord:
         """Record a request, unless it is recorded already, and return it as it stands now."""
 
-    def vote(self, approval_id: str, vote: Vote) -> ApprovalRecord:
-        """Record a vote, or raise `ApprovalError` if the request is no longer open."""
+    def vote(self, before: ApprovalRecord, after: ApprovalRecord) -> ApprovalRecord:
+        """Replace a request, or raise `ApprovalError` if it is no longer open and as it was."""
+
+    def note_outcome(self, approval_id: str, outcome: str, effect_id: str | None) -> None:
+        """Store what came of an approved call that has no effect under its own id."""
 
     def get(self, approval_id: str) -> ApprovalRecord | None: ...
 

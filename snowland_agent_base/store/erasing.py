@@ -14,11 +14,21 @@ if TYPE_CHECKING:
     from .ledger import Ledger
 
 #: Tables whose rows go with their user. Each has the columns `user_id` and `thread_id`.
-PERSONAL_TABLES = ("snowland_attachments",)
+PERSONAL_TABLES = ("snowland_attachments", "snowland_handoffs")
 
-_APPROVAL = "id, thread_id, tool, tool_input, edited_input, status, reason, created_at, decided_at"
+_APPROVAL = [
+    "id",
+    "thread_id",
+    "tool",
+    "tool_input",
+    "edited_input",
+    "status",
+    "reason",
+    "created_at",
+    "decided_at",
+]
 _EFFECT = "id, thread_id, tool, tool_input, status, result, created_at"
-_SEALED = ("tool_input", "edited_input", "result", "data")
+_SEALED = ("tool_input", "result", "data")
 
 
 def pseudonym(user_id: str) -> str:
@@ -38,7 +48,10 @@ def export_rows(ledger: "Ledger", user_id: str) -> JsonObject:
 
     ledger.install()
     return {
-        "approvals": rows("snowland_approvals", _APPROVAL),
+        "approvals": [
+            {name: value for name, value in record.items() if name in _APPROVAL}
+            for record in ledger.approvals.of_user(user_id)
+        ],
         "writes": rows("snowland_effects", _EFFECT),
         "attachments": rows("snowland_files", "id, media_type, size, created_at, data"),
     }
@@ -53,16 +66,7 @@ def erase_rows(ledger: "Ledger", user_id: str, thread_ids: Sequence[str]) -> Non
         for thread_id in thread_ids:
             run(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,), durable=False)
     run("DELETE FROM snowland_files WHERE user_id = ?", (user_id,))
-    run(
-        "UPDATE snowland_approvals SET status = 'withdrawn', decided_at = {now} "
-        "WHERE user_id = ? AND status = 'pending'",
-        (user_id,),
-    )
-    run(
-        "UPDATE snowland_approvals SET user_id = ?, tool_input = ?, question = tool, reason = NULL, "
-        "edited_input = NULL WHERE user_id = ?",
-        (pseudonym(user_id), "{}", user_id),
-    )
+    ledger.approvals.erase_user(user_id, pseudonym(user_id))
     run(
         "UPDATE snowland_effects SET user_id = ?, tool_input = ?, result = NULL, error = NULL "
         "WHERE user_id = ?",

@@ -47,7 +47,8 @@ def is_ours(token: str) -> bool:
 
 def has_died(token: str) -> bool:
     """True only if that is certain."""
-    parts, here = token.split("."), _process(os.getpid())
+    parts = token.split(".")
+    here = _process(os.getpid())
     if len(parts) != 4 or parts[0] != here[0] or is_ours(token):
         return False
     try:

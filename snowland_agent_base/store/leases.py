@@ -12,6 +12,12 @@ from .database import Statement
 from .directory import Listing
 from .holders import has_died, new_token
 
+SCHEMA = [
+    "ALTER TABLE snowland_threads ADD COLUMN parked INTEGER NOT NULL DEFAULT 0",
+    "CREATE INDEX snowland_threads_unfinished ON snowland_threads (expires_at) WHERE unfinished = 1",
+    "CREATE INDEX snowland_threads_idle ON snowland_threads (expires_at) WHERE unfinished = 0 AND parked = 0",
+]
+
 _FOR_EVER = 1e9
 _RENEWED_AT_ONCE = 400
 
@@ -45,7 +51,7 @@ class Leases:
             """INSERT INTO snowland_threads AS t (thread_id, token, epoch, unfinished, expires_at)
                VALUES (?, ?, CAST({now} * 1000000 AS BIGINT), 1, {now} + ?)
                ON CONFLICT (thread_id) DO UPDATE SET token = excluded.token, unfinished = 1,
-                   expires_at = excluded.expires_at,
+                   parked = 0, expires_at = excluded.expires_at,
                    epoch = CASE WHEN excluded.epoch > t.epoch THEN excluded.epoch ELSE t.epoch + 1 END
                WHERE t.token IS NULL OR t.token IN (excluded.token, ?)
                    OR (t.expires_at < {now} AND {up_since} + ? < {now})

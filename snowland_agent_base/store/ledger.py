@@ -2,14 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 from ..core.errors import ConfigurationError
-from . import attachments, directory
-from .approvals import ApprovalTable
+from . import approvals, attachments, directory, handoffs, leases
 from .database import Database, Row, open_database
 from .effects import UNREPORTED_SECONDS, EffectTable
-from .leases import Leases
 from .sealing import Sealer
 
 # Append a list to change the schema; never edit one that has been released.
@@ -36,8 +33,16 @@ MIGRATIONS = [
     [
         *attachments.SCHEMA,
         *directory.SCHEMA,
+        *leases.SCHEMA,
+        *approvals.SCHEMA,
+        *handoffs.SCHEMA,
     ],
 ]
+
+_WAITS_FOR_A_PERSON = """
+    EXISTS (SELECT 1 FROM snowland_approvals WHERE thread_id = t.thread_id AND is_open = 1
+            AND (expires_at IS NULL OR expires_at > {now}))
+    OR EXISTS (SELECT 1 FROM snowland_handoffs WHERE thread_id = t.thread_id AND closed_at IS NULL)"""
 
 
 class Ledger:
@@ -55,10 +60,11 @@ class Ledger:
         self.database = location if isinstance(location, Database) else open_database(location)
         self.sealer = Sealer()
         self._installed = False
-        self.leases = Leases(self._run, lease_seconds if self.database.shared else None)
+        self.leases = leases.Leases(self._run, lease_seconds if self.database.shared else None)
         self.directory = directory.Directory(self._run, self.sealer)
-        self.approvals = ApprovalTable(self._run)
         self.effects = EffectTable(self._run, self.leases)
+        self.approvals = approvals.ApprovalTable(self._run, self.sealer, self.effects)
+        self.handoffs = handoffs.HandoffTable(self._run, self.sealer)
         self.attachments = attachments.AttachmentTable(
             self._run, self.sealer, is_in_memory=not self.database.shared
         )
@@ -68,7 +74,7 @@ class Ledger:
             self.database.install("ledger", MIGRATIONS)
             self._installed = True
 
-    def _run(self, sql: str, values: Sequence[Any] = (), *, durable: bool = True) -> list[Row]:
+    def _run(self, sql: str, values: Sequence[object] = (), *, durable: bool = True) -> list[Row]:
         self.install()
         return self.database.run(sql, values, durable=durable)
 
@@ -76,20 +82,33 @@ class Ledger:
         """Delete a thread's records. Unknown outcomes stay: they are still owed an answer."""
         known = "status NOT IN ('started', 'unknown')"
         self._run(f"DELETE FROM snowland_effects WHERE thread_id = ? AND {known}", (thread_id,))
-        self._run("DELETE FROM snowland_approvals WHERE thread_id = ?", (thread_id,))
+        self.approvals.forget(thread_id)
+        self.handoffs.forget(thread_id)
         self.attachments.forget(thread_id)
 
     def forget_closed_effects(self, thread_id: str) -> None:
         self._run("DELETE FROM snowland_effects WHERE thread_id = ? AND open = 0", (thread_id,))
 
     def idle_threads(self, seconds: float) -> list[str]:
-        """Threads unused for `seconds` with no approval pending, and no outcome unknown or unreported."""
+        """Threads unused for `seconds` that wait for no person, and have no outcome unknown or unreported.
+
+        One that waits is parked until it is next leased, so that no later sweep has to look at it again.
+        """
+        self._run(
+            """UPDATE snowland_threads SET parked = 0 WHERE thread_id IN
+                   (SELECT thread_id FROM snowland_approvals WHERE due_at <= (SELECT {now}))""",
+            durable=False,
+        )
+        is_idle = "unfinished = 0 AND parked = 0 AND expires_at < (SELECT {now}) - ?"
+        self._run(
+            f"UPDATE snowland_threads AS t SET parked = 1 WHERE {is_idle} AND ({_WAITS_FOR_A_PERSON})",
+            (seconds,),
+            durable=False,
+        )
         rows = self._run(
-            """SELECT thread_id FROM snowland_threads t WHERE expires_at < {now} - ? AND unfinished = 0
-               AND NOT EXISTS (SELECT 1 FROM snowland_approvals WHERE thread_id = t.thread_id
-                               AND status = 'pending' AND (expires_at IS NULL OR expires_at > {now}))
+            f"""SELECT thread_id FROM snowland_threads t WHERE {is_idle}
                AND NOT EXISTS (SELECT 1 FROM snowland_effects WHERE thread_id = t.thread_id
-                               AND open = 1 AND (status <> 'done' OR finished_at > {now} - ?))""",
+                               AND open = 1 AND (status <> 'done' OR finished_at > {{now}} - ?))""",
             (seconds, UNREPORTED_SECONDS),
         )
         return [row["thread_id"] for row in rows]

@@ -13,6 +13,8 @@ from ..decision.briefing import BriefedAgent, Briefing, PromptHook
 from ..decision.layer import Chooser, choice_of
 from ..decision.output import output_of
 from ..decision.rules import Shortcut
+from ..desk import decisions as desk_decisions
+from ..desk.clock import Clock
 from ..loop import turns
 from ..loop.entries import Entries
 from ..memory.protocols import Recollection
@@ -31,6 +33,9 @@ class WiredAgent(Agent, BriefedAgent, ToolOwner, Protocol):
 
     decision: Decider
     require_approval: Policy | None
+
+    @property
+    def handoff(self) -> bool: ...
 
 
 class Wiring:
@@ -58,6 +63,7 @@ class Wiring:
         self.closers: list[Callable[[], object]] = []
         #: The parts that keep something of users, by their name in an export.
         self.user_data: dict[str, UserData] = {}
+        self.clock = Clock(self, lambda: self.store)
         self._walk = walk
         self._checked: object = None
 
@@ -96,6 +102,8 @@ class Wiring:
 
     async def serve(self, run: Run) -> None:
         self.check()
+        if self.store.can_pause:
+            self.clock.start()
         await turns.serve(run, self._walk)
 
     async def perceive(self, run: Run) -> JsonObject | None:
@@ -116,20 +124,25 @@ class Wiring:
         await self.disclosure.activate(run)
 
     async def decide(self, run: Run) -> Choice:
+        if choice := await desk_decisions.decide(run, offers_handoff=self.agent.handoff):
+            return choice
         briefing = Briefing(run, self)
         await briefing.prepare()
         return await choice_of(self.agent.decision, run, briefing)
 
-    async def required_approval(self, run: Run, tool: str, arguments: JsonObject) -> Approval | None:
-        if tool in self.agent.approval_tools or self.disclosure.needs_approval(tool):
-            return Approval()
+    async def required_approval(
+        self, run: Run, tool: str, arguments: Callable[[], JsonObject]
+    ) -> Approval | None:
+        is_listed = tool in self.agent.approval_tools or self.disclosure.needs_approval(tool)
         policy = self.agent.require_approval
-        if policy is None:
-            return None
-        verdict = policy(tool, dict(arguments))
+        verdict = None
+        if policy is not None and not self.tools.is_the_desks(tool):
+            verdict = policy(tool, arguments())
         if inspect.isawaitable(verdict):
             verdict = await run.wait(verdict)
-        return Approval() if verdict else None
+        if isinstance(verdict, Approval):
+            return verdict
+        return Approval() if verdict or is_listed else None
 
     def output_of(self, run: Run, answer: str) -> JsonObject | None:
         return output_of(run, answer)
@@ -142,6 +155,7 @@ class Wiring:
             await self.recall.remember(run, answer)
 
     def close(self) -> None:
+        self.clock.stop()
         if self.recall is not None:
             self.recall.close()
         self.tools.release(self.agent)

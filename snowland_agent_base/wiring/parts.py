@@ -12,6 +12,7 @@ from ..decision.briefing import PromptHook, rule_context
 from ..decision.knowledge import Faq, search_tool
 from ..decision.layer import ChatModel
 from ..decision.rules import Shortcut
+from ..desk.takeover import hand_off_tool
 from ..execution import Executor, ToolExecutor
 from ..loop import steps
 from ..perception import Perception, PerceptionLayer
@@ -49,6 +50,7 @@ class AgentOptions(TypedDict, total=False):
     approval_tools: Iterable[object] | None
     require_approval: Policy | None
     approver: Approver | None
+    handoff: bool
     name: str | None
 
 
@@ -79,6 +81,7 @@ class AgentParts:
         approval_tools: Iterable[object] | None = (),
         require_approval: Policy | None = None,
         approver: Approver | None = None,
+        handoff: bool = False,
         name: str | None = None,
     ) -> None:
         if not isinstance(max_steps, int) or max_steps < 1:
@@ -104,6 +107,9 @@ class AgentParts:
         self.wiring.prompt_hook = self._overridden_hook
         if use_memory:
             self.memory = _default_memory(embedding) if memory is None else memory
+        self._handoff = bool(handoff)
+        if handoff:
+            self.wiring.tools.register(hand_off_tool)
         if isinstance(tools, Mapping):
             for tool_name, given in tools.items():
                 self.wiring.tools.register(as_tool(given, tool_name))
@@ -127,6 +133,11 @@ class AgentParts:
     def _overridden_hook(self, name: str) -> PromptHook | None:
         hook: PromptHook = getattr(self, name)
         return None if getattr(hook, "__func__", None) is getattr(AgentParts, name) else hook
+
+    @property
+    def handoff(self) -> bool:
+        """Whether the customer, the model and rules can hand a conversation to staff."""
+        return self._handoff
 
     @property
     def llm(self) -> ChatModel | None:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from ..core.errors import ConfigurationError
+from ..desk.takeover import hand_off_tool
+from ..desk.withdrawal import open_requests, withdraw_request
 from ..execution import Executor, ToolExecutor
 from ..execution.executor import perform
 from ..skills.disclosure import Disclosure
@@ -46,7 +48,16 @@ class Toolbox:
         return {name: self._described[name] for name in names}
 
     def offered(self, run: Run) -> Mapping[str, Tool]:
-        return self._with(self._disclosure().tools(run))
+        tools = self._with(self._disclosure().tools(run))
+        if len(run.thread.turns) > 1 and open_requests(run):
+            return {withdraw_request.name: withdraw_request, **tools}
+        return tools
+
+    def is_the_desks(self, name: str) -> bool:
+        """Asking for a person, or taking a request back, is not itself a request for a policy to judge."""
+        if name == withdraw_request.name:
+            return name not in self.everything()
+        return name == hand_off_tool.name and self.registered().get(name) is hand_off_tool
 
     def everything(self) -> Mapping[str, Tool]:
         return self._with(self._disclosure().all_tools())

@@ -1,47 +1,59 @@
-"""A hold for staff: the request, the vote, and bringing a stored call up to date with both."""
+"""A hold for staff: the request, the votes, and bringing a stored call up to date with both."""
 
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
 
 from ..core import waiting
 from ..core.errors import ApprovalError, InputError
+from ..core.inputs import checked_id
 from ..core.plain import plain, to_json
 from ..core.text import excerpt
-from ..state.calls import Call, Delegated, Held
+from ..state.calls import Approval, Call, Claimed, Delegated, Held
 from ..state.config import Approver, Config
-from ..state.records import ApprovalRecord
-from ..state.run import Run, log
+from ..state.records import ApprovalRecord, Observation
+from ..state.run import Run, active_run, log
 from ..state.store import Approvals, Session, Vote
+from ..state.thread import Thread
 from ..state.turn import Turn
+from . import votes
 from .delegation import SubAgent
+from .policy import required_approval
 
-MAX_REASON_CHARACTERS = 10_000
-_FORM = 'A decision is True, False or {"approved": bool, "tool_input": {...}, "reason": "..."}'
+#: How often an approver function is asked about one call, so that one which keeps editing comes to an end.
+MAX_ASKINGS = 25
 _QUESTIONS = {"en": "Approve {tool} with {arguments}?", "zh": "是否批准执行 {tool}，参数为 {arguments}？"}
 
 
 async def ask(run: Run, call: Call) -> None:
-    """Put a held call to the nearest approver function. With none it waits, or if it cannot, is denied."""
+    """Put a held call to the nearest approver function. What that leaves open waits, or is denied."""
     session = run.session
     record = _new_record(run, call)
-    approver = next((each.agent.approver for each in run.lineage() if each.agent.approver), None)
+    approver = _approver_function(run)
     if approver is None and session.store.can_pause:
         call.update_approval(record)  # The ledger gets it in `publish`, once the paused turn is stored.
         return
     run.emit("approval", approval=plain(record))
-    vote = await _vote_of(run, call, approver, plain(record))
-    record["status"] = vote.status
-    record["reason"] = vote.reason
-    record["edited_input"] = vote.edited_input
-    record["decided_at"] = time.time()
-    if session.store.can_pause:
-        await session.io(session.store.approvals.request, record, None)
+    why_denied = "It needs approval, and no approver is set."
+    if approver is not None:
+        record = await _put_to(approver, run, call, record)
+        why_denied = "It needs more approvers, or other ones, than the approver function stands for."
+    if record["status"] == "pending" and not session.store.can_pause:
+        record = votes.closed(record, Vote("rejected", reason=why_denied))
     call.update_approval(record)
-    run.emit("decision", approval=plain(record))
+    if record["status"] != "pending":
+        if session.store.can_pause:
+            await session.io(session.store.approvals.request, record, None, None)
+        run.emit("decision", approval=plain(record))
+
+
+def _approver_function(run: Run) -> Approver | None:
+    return next((each.agent.approver for each in run.lineage() if each.agent.approver), None)
 
 
 def _new_record(run: Run, call: Call) -> ApprovalRecord:
+    demand = call.required_approval or Approval()
     arguments = excerpt(to_json(call.arguments), 1000)
     return {
         "id": call.id,
@@ -53,24 +65,65 @@ def _new_record(run: Run, call: Call) -> ApprovalRecord:
         "tool_input": call.arguments,
         "question": _QUESTIONS[run.root.language].format(tool=call.tool, arguments=arguments),
         "status": "pending",
+        "outcome": "awaiting_approval",
+        "role": demand.role,
+        "count": demand.count,
+        "also": list(demand.also),
+        "votes": [],
+        "version": 1,
         "created_at": time.time(),
         "expires_at": None,
+        "escalate_at": None,
+        "escalate_to": demand.escalate_to,
+        "escalated": False,
         "decided_at": None,
         "approver": None,
         "reason": None,
         "edited_input": None,
+        "refusal": None,
     }
 
 
-async def _vote_of(run: Run, call: Call, approver: Approver | None, record: ApprovalRecord) -> Vote:
-    if approver is None:
-        return Vote("rejected", reason="It needs approval, and no approver is set.")
-    decision = await waiting.call_either(approver, record, abort=run.abort)
-    try:
-        return _runnable(run.config, call, parse_decision(decision))
-    except InputError as error:
-        log.warning("The approver's decision counts as a rejection: %s", error)
-        return Vote("rejected", reason=plain(f"The decision was not valid. {error}"))
+async def _put_to(approver: Approver, run: Run, call: Call, record: ApprovalRecord) -> ApprovalRecord:
+    """The function is one person with the role first asked for, unless it names `approver` and `roles`."""
+    own_roles = [record["role"]] if record["role"] else []
+    for _ in range(MAX_ASKINGS):
+        decision = await waiting.call_either(approver, plain(record), abort=run.abort)
+        given = dict(decision) if isinstance(decision, Mapping) else {}
+        try:
+            name = checked_id(given.pop("approver", None), "approver")
+            roles = votes.checked_roles(given.pop("roles", own_roles))
+            vote = replace(votes.parse_decision(given or decision), approver=name, roles=roles)
+            record = await _after_vote(run, call, record, vote)
+        except InputError as error:
+            log.warning("The approver's decision counts as a rejection: %s", error)
+            return votes.closed(
+                record, Vote("rejected", reason=plain(f"The decision was not valid. {error}"))
+            )
+        except ApprovalError as error:
+            log.warning("The approver function cannot decide this request: %s", error)
+            break
+        if record["status"] != "pending":
+            break
+    return record
+
+
+async def _after_vote(run: Run, call: Call, record: ApprovalRecord, vote: Vote) -> ApprovalRecord:
+    """An approval must be one that can run: its tool is here, and its arguments, edited or not, fit."""
+    votes.check_voter(record, vote)
+    if vote.status != "approved":
+        return votes.counted(record, vote)
+    tool = run.config.tools.everything().get(call.tool)
+    if tool is None:
+        raise ApprovalError(f"This agent has no tool {call.tool!r}; decide with the agent that asked.")
+    current = votes.arguments_of(record)
+    if vote.edited_input is None:
+        tool.validate(current)
+        return votes.counted(record, vote)
+    final = tool.validate(tool.edited(current, vote.edited_input)).json
+    if final != current:
+        record = votes.edited(record, final, await required_approval(run, call.tool, final) or Approval())
+    return votes.counted(record, vote)
 
 
 async def publish(session: Session, turn: Turn, ttl: float | None) -> list[tuple[ApprovalRecord, bool]]:
@@ -78,93 +131,115 @@ async def publish(session: Session, turn: Turn, ttl: float | None) -> list[tuple
     ledger = session.store.approvals
     published = []
     for call in turn.held_calls():
-        if call.approval is None or call.approval["status"] != "pending":
+        request = call.approval
+        if request is None or request["status"] != "pending":
             continue
         known = await session.io(ledger.get, call.id)
-        record = known or await session.io(ledger.request, call.approval, ttl)
-        published.append((record, known is None))
+        if known is not None and known["version"] >= request.get("version", 0):
+            published.append((known, False))
+            continue
+        demand = call.required_approval or Approval()
+        expires_in = None if demand.expires_in == math.inf else demand.expires_in or ttl
+        escalate_after = demand.escalate_after if request.get("escalate_to") == demand.escalate_to else None
+        published.append((await session.io(ledger.request, request, expires_in, escalate_after), True))
     return published
 
 
 async def take_decisions(session: Session, turn: Turn, ttl: float | None) -> list[ApprovalRecord]:
-    """Give a turn's held calls what has been decided since it was stored, and return those records."""
+    """Give a turn's held calls the votes and edits that have come since, and return the closed requests."""
     calls = {call.id: call for call in turn.held_calls()}
-    decided = [record for record, _ in await publish(session, turn, ttl) if record["status"] != "pending"]
-    for record in decided:
+    records = [record for record, _ in await publish(session, turn, ttl)]
+    for record in records:
         calls[record["id"]].update_approval(record)
-    return decided
+    return [record for record in records if record["status"] != "pending"]
 
 
-def parse_decision(decision: object, approver: str | None = None) -> Vote:
-    """Only an unmistakable decision counts: "no" and {"approved": "false"} are both truthy."""
-    given = {"approved": decision} if isinstance(decision, bool) else decision
-    if not isinstance(given, Mapping) or not isinstance(given.get("approved"), bool):
-        raise InputError(f"{_FORM}; got {decision!r:.200}.")
-    if unknown := set(given) - {"approved", "tool_input", "reason"}:
-        raise InputError(f"{_FORM}; it has no key {unknown.pop()!r}.")
-    edited = given.get("tool_input")
-    if not isinstance(edited, Mapping | None):
-        raise InputError(f"{_FORM}; `tool_input` must be a dict.")
-    reason = given.get("reason")
-    if not isinstance(reason, str | None) or len(reason or "") > MAX_REASON_CHARACTERS:
-        raise InputError(f"{_FORM}; `reason` must be text of at most {MAX_REASON_CHARACTERS:,} characters.")
-    if given["approved"]:
-        return Vote("approved", approver, plain(reason), plain(edited))
-    return Vote("rejected", approver, plain(reason))
-
-
-def open_request(ledger: Approvals, thread_id: str, approval_id: str | None) -> str:
-    """The id of the request that a decision is for: the one named, or else the thread's only one."""
+def open_request(ledger: Approvals, thread_id: str, approval_id: str | None) -> ApprovalRecord:
+    """The request that a decision is for: the one named, or else the thread's only one."""
     if approval_id is not None:
         record = ledger.get(approval_id)
         if record is None or record["thread_id"] != thread_id:
             raise ApprovalError.not_open(approval_id, None)
         if record["status"] != "pending":
             raise ApprovalError.not_open(approval_id, record)
-        return approval_id
+        return record
     pending = ledger.pending(thread_id)
     if len(pending) > 1:
         raise ApprovalError(f"{len(pending)} approvals are pending; name one with approval_id.", "ambiguous")
     if pending:
-        return pending[0]["id"]
+        return pending[0]
     for latest in ledger.decided(thread_id, 1):
         raise ApprovalError.not_open(latest["id"], latest)
     raise ApprovalError(f"No approval is pending on thread {thread_id!r}.")
 
 
-async def cast_vote(config: Config, session: Session, approval_id: str, vote: Vote) -> Turn:
-    """Record a vote in the ledger, and return the turn that waits for it."""
+async def cast_vote(config: Config, session: Session, seen: ApprovalRecord, vote: Vote) -> Turn:
+    """Record a vote on the request as it was `seen`, and return the turn that waits for it."""
     ledger = session.store.approvals
+    record = await session.io(open_request, ledger, seen["thread_id"], seen["id"])
+    if vote.version is None:
+        vote = replace(vote, version=seen["version"])
     for turn in session.thread.turns:
-        if found := _locate(config, turn, approval_id):
-            await session.io(ledger.vote, approval_id, _runnable(*found, vote))
+        top = Run(config, session, turn)
+        if found := _locate(top, record["id"]):
+            token = active_run.set(found[0])  # A policy may look at `current_run()`.
+            try:
+                after = await _after_vote(*found, record, vote)
+            finally:
+                active_run.reset(token)
+            after = await session.io(ledger.vote, record, after)
+            if after["status"] == "pending":
+                top.emit("vote", approval=after, by=vote.approver)
             return turn
-    record = await session.io(ledger.get, approval_id)
-    raise ApprovalError.not_open(approval_id, record if record and record["status"] != "pending" else None)
+    raise ApprovalError.not_open(record["id"], None)
 
 
-def _locate(config: Config, turn: Turn, call_id: str) -> tuple[Config, Call] | None:
-    """The held call with this id, and the agent whose tool it is."""
-    for call in turn.calls:
+def _locate(run: Run, call_id: str) -> tuple[Run, Call] | None:
+    """The held call with this id, and a run of the agent whose tool it is."""
+    for call in run.turn.calls:
         if isinstance(call.state, Held) and call.id == call_id:
-            return config, call
+            return run, call
         if isinstance(call.state, Delegated):
-            tool = config.tools.everything().get(call.tool)
-            owner = tool.config if isinstance(tool, SubAgent) else config
-            if found := _locate(owner, call.state.turn, call_id):
+            tool = run.config.tools.everything().get(call.tool)
+            owner = tool.config if isinstance(tool, SubAgent) else run.config
+            child = run.child(owner, call.state.turn, Thread(run.thread_id, run.user_id))
+            if found := _locate(child, call_id):
                 return found
     return None
 
 
-def _runnable(config: Config, call: Call, vote: Vote) -> Vote:
-    """An approval must be one that can run: its tool is here, and its arguments, edited or not, fit."""
-    if vote.status != "approved":
-        return vote
-    tool = config.tools.everything().get(call.tool)
-    if tool is None:
-        raise ApprovalError(f"This agent has no tool {call.tool!r}; decide with the agent that asked.")
-    if vote.edited_input is None:
-        tool.validate(call.arguments)
-        return vote
-    final = tool.validate(tool.edited(call.arguments, vote.edited_input)).json
-    return replace(vote, edited_input=None if final == call.arguments else final)
+async def close_or_reopen(run: Run, call: Call, outcome: Observation) -> bool:
+    """Note what came of an approved call. False if the tool refused an edit, which goes back to staff."""
+    record = call.approval
+    session = run.session
+    if record is None or record["status"] != "approved":
+        return True
+    name = _outcome_name(outcome)
+    record["outcome"] = name
+    if not session.store.can_pause:
+        return True
+    effect_id = call.state.effect_id if isinstance(call.state, Claimed) else None
+    if name == "failed" and record["edited_input"] is not None and _can_wait_again(run, call):
+        effect = await session.io(session.store.effects.get, effect_id or call.id)
+        if effect is None or effect.status == "failed":
+            call.ask_again(record["tool_input"])
+            request = _new_record(run, call)
+            request["version"] = record.get("version", 0) + 1
+            request["refusal"] = {"tool_input": record["edited_input"], "error": plain(outcome["error"])}
+            call.update_approval(request)
+            return False
+    if effect_id != call.id:
+        await session.io(session.store.approvals.note_outcome, call.id, name, effect_id)
+    return True
+
+
+def _can_wait_again(run: Run, call: Call) -> bool:
+    is_stopping = any(not each.turn.success for each in run.lineage())
+    return not is_stopping and _approver_function(run) is None and not isinstance(call.state, Delegated)
+
+
+def _outcome_name(outcome: Observation) -> str:
+    if outcome["success"]:
+        return "done"
+    status = outcome.get("status")
+    return "failed" if status in (None, "invalid") else str(status)

@@ -3,13 +3,13 @@
 from typing import Protocol
 
 from ..core.errors import Pause
-from ..core.plain import JsonObject
-from ..state.calls import Approval, Call, Held, Hold
+from ..state.calls import Call, Held, Hold
 from ..state.records import Observation, failed
 from ..state.run import Run
 from ..tools import Invocation
 from . import effects
 from .delegation import SubAgent
+from .policy import required_approval
 
 
 class Gate(Protocol):
@@ -59,12 +59,4 @@ async def check(run: Run, call: Call, invocation: Invocation) -> Observation | N
             raise Pause
         if verdict is not None:
             return verdict
-    return None
-
-
-async def required_approval(run: Run, tool: str, arguments: JsonObject) -> Approval | None:
-    """An agent's policy also binds its sub-agents."""
-    for each in run.lineage():
-        if approval := await each.config.required_approval(each, tool, arguments):
-            return approval
     return None

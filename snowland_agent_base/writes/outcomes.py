@@ -29,6 +29,8 @@ def refusal(call: Call, hold: Hold) -> Observation:
     """The outcome of a call whose hold was not released."""
     if hold.status == "expired":
         return failed(call.tool, "The approval expired before anyone decided; it did not run.", "expired")
+    if hold.status == "withdrawn" and hold.audience == "staff":
+        return failed(call.tool, "The user withdrew the request; it did not run.", "withdrawn")
     return failed(call.tool, f"The approver rejected it; it did not run.{_reason(call)}", "rejected")
 
 

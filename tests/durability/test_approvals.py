@@ -169,7 +169,7 @@ def test_an_approval_that_nobody_decides_expires(shop):
 def test_an_approval_can_be_decided_days_later(open_shop, monkeypatch):
     shop, now = open_shop("sqlite"), time.time
     shop.say(shop.agent(), "A1 5")
-    monkeypatch.setattr(time, "time", lambda: now() + 30 * 86400)
+    monkeypatch.setattr(time, "time", lambda: now() + 6 * 86400)
     assert shop.decide(shop.agent(), True)["success"] and shop.refunds == [("A1", 5)]
 
 

@@ -1,0 +1,36 @@
+"""Working on a thread from outside any turn."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import cast
+
+from ..core.errors import InputError
+from ..state.config import Config
+from ..state.records import Event
+from ..state.run import broadcast
+from ..state.store import Opening, Session, Store
+from ..store import Ledger
+from ..store.durable import DurableStore
+from ..store.memory import MemoryStore
+
+
+def ledger_of(store: Store) -> Ledger:
+    """The kernel's `Store` leaves out the tables that only the desk uses."""
+    assert isinstance(store, DurableStore | MemoryStore)
+    return store.ledger
+
+
+@asynccontextmanager
+async def existing_thread(config: Config, store: Store, thread_id: str) -> AsyncIterator[Session]:
+    async with await store.open(Opening(thread_id, None, config.agent.thread_wait_seconds)) as session:
+        if not session.thread.messages and not session.thread.turns:
+            raise InputError(f"There is no thread {thread_id!r}.")
+        yield session
+
+
+async def announce(config: Config, session: Session, kind: str, **fields: object) -> None:
+    """Store the thread as it now stands, and tell the listeners what has happened to it."""
+    thread = session.thread
+    address = {"run_id": None, "thread_id": thread.id, "user_id": thread.user_id, "agent": config.agent.name}
+    await session.save()
+    broadcast(config.listeners, cast(Event, {"type": kind, **address, **fields}))
