@@ -5,14 +5,20 @@ import os
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 from ..core import waiting
-from ..core.errors import ConfigurationError, ToolError, require
+from ..core.errors import ConfigurationError, OutcomeUnknownError, ToolError, require
+from ..core.plain import as_list
 from ..core.workers import background_loop, spawn_on
 from ..state.run import current_run, log
 from ..tools import Effect, Tool, ToolContext
 from .secrets import Values
+
+if TYPE_CHECKING:
+    from mcp import types
+
+    from .mcp_connection import Connection
 
 
 class McpTools(list[Tool]):
@@ -34,7 +40,7 @@ class McpTools(list[Tool]):
 class _Handle:
     """Held by the tools and not by the connection's own tasks, so dropping the last tool stops the server."""
 
-    def __init__(self, connection: Any) -> None:
+    def __init__(self, connection: "Connection") -> None:
         self.connection = connection
         weakref.finalize(self, connection.abandon).atexit = False
 
@@ -61,8 +67,9 @@ def mcp_tools(
     from .mcp_transport import Server
 
     handle = _Handle(Connection(Server(server, env, cwd, headers), connect_timeout))
-    tools, effects = McpTools(handle), effects or {}
-    wanted = None if include is None else {include} if isinstance(include, str) else set(include)
+    tools = McpTools(handle)
+    effects = effects or {}
+    wanted = None if include is None else set(as_list(include))
     try:
         listed = handle.connection.list_tools()
         if missing := sorted({*(wanted or ()), *effects} - listed.keys()):
@@ -80,18 +87,28 @@ def mcp_tools(
     return tools
 
 
-def _tool(handle: _Handle, listed: Any, prefix: str, effect: Effect | None, timeout: float | None) -> Tool:
+def _tool(
+    handle: _Handle, listed: "types.Tool", prefix: str, effect: Effect | None, timeout: float | None
+) -> Tool:
     effect = effect or ("read" if listed.annotations and listed.annotations.read_only_hint else "write")
 
-    async def call(*, _tool_context: ToolContext | None = None, **arguments: Any) -> Any:
+    async def call(*, _tool_context: ToolContext | None = None, **arguments: object) -> object:
         connection = handle.connection
         if run := current_run():
             connection.agents.add(run.root.agent)
         key = _tool_context.idempotency_key if _tool_context and effect != "read" else ""
         job = spawn_on(background_loop(), connection.call(listed.name, arguments, key, timeout))
-        reply = await waiting.join(job)
+        try:
+            reply = await waiting.join(job)
+        except ConnectionRefusedError as error:
+            if effect == "write":
+                raise ToolError(str(error)) from None
+            raise
         if reply.is_error:
-            raise ToolError(connection.server.secrets.hide(_text(reply)) or "The tool reported a failure.")
+            # The stock server reports every exception so, also one that came after the payment.
+            failure = ToolError if effect == "read" else OutcomeUnknownError
+            said = _text(reply.content) or str(reply.structured_content or "The tool reported a failure.")
+            raise failure(connection.server.secrets.hide(said))
         return connection.server.secrets.hide(_result(reply))
 
     call.snowland_release = handle.connection.release  # type: ignore[attr-defined]
@@ -105,22 +122,37 @@ def _tool(handle: _Handle, listed: Any, prefix: str, effect: Effect | None, time
     )
 
 
-def _result(reply: Any) -> Any:
-    data, text = reply.structured_content, _text(reply)
-    if data is not None:
-        # Python servers wrap any value that is not an object.
-        return data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
+def _result(reply: "types.CallToolResult") -> object:
+    data = reply.structured_content
+    if data is None:
+        return _parsed(_text(reply.content))
+    # Python servers wrap any value that is not an object.
+    value = data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
+    # Servers also give the data as text, and a list as one block for each item.
+    echoes = [data, value, *(value if isinstance(value, list) else ())]
+    more = [text for text in map(_block_text, reply.content) if not _is_echo(text, echoes)]
+    return {"data": value, "text": "\n".join(more)} if more else value
+
+
+def _is_echo(text: str, values: list[object]) -> bool:
+    with suppress(ValueError, RecursionError):
+        if json.loads(text) in values:
+            return True
+    return not text or text in values
+
+
+def _parsed(text: str) -> object:
     if text.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             return json.loads(text)
     return text
 
 
-def _text(reply: Any) -> str:
-    return "\n".join(map(_block_text, reply.content))
+def _text(blocks: "Sequence[types.ContentBlock]") -> str:
+    return "\n".join(map(_block_text, blocks))
 
 
-def _block_text(block: Any) -> str:
+def _block_text(block: "types.ContentBlock") -> str:
     """Media are named, not included: base64 would only fill the model's window."""
     item = getattr(block, "resource", block)
     if isinstance(text := getattr(item, "text", None), str):

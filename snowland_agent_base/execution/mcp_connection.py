@@ -7,17 +7,17 @@ import os
 import weakref
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import cast
 
 import anyio
-from mcp import Client
-from mcp.shared.exceptions import MCPError, SessionNotFoundError
+from mcp import Client, types
+from mcp.shared.exceptions import MCPError
 
 from ..core import waiting
 from ..core.errors import ConfigurationError, OutcomeUnknownError, ToolError, describe
-from ..core.plain import plain
+from ..core.plain import JsonObject, plain
 from ..core.workers import background_loop, running_loop, spawn_on
-from .mcp_transport import Server, http_statuses
+from .mcp_transport import Post, Server, latest_post
 
 MAX_TOOLS = 10_000
 MAX_PAGES = 1_000
@@ -28,40 +28,47 @@ STOP_SECONDS = 20.0
 KEY_FIELD = "snowland/idempotency-key"
 
 _REFUSALS = (-32601, -32602)  # JSON-RPC's "no such method" and "invalid parameters".
-_NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError")
+
+
+async def _accept_any(name: str, result: types.CallToolResult) -> None:
+    """Results are not checked against their schema: a write that ran must not look failed."""
 
 
 class _Session:
     """One process or HTTP session, from its start to its end. The SDK needs both to happen in one task."""
 
+    client: Client  # Set once it is `ready`, unless it has `ended`.
+
     def __init__(self, server: Server, seconds: float) -> None:
-        self.client: Any = None
-        self.failure, self.stopping = "it closed the connection", False
-        self.ready, self.ended = asyncio.Event(), asyncio.Event()
-        self.calls: set[asyncio.Task[Any]] = set()
-        self.pid, self._scope = os.getpid(), anyio.CancelScope()
+        self.failure = "it closed the connection"
+        self.stopping = False
+        self.ready = asyncio.Event()
+        self.ended = asyncio.Event()
+        self.calls: set[asyncio.Task[object]] = set()
+        self.pid = os.getpid()
+        self._scope = anyio.CancelScope()
         # An empty context: the session must not keep the run, or the span, that happened to start it.
         self.task = asyncio.create_task(self._hold(server, seconds), context=contextvars.Context())
         _sessions.add(self)
 
     async def _hold(self, server: Server, seconds: float) -> None:
-        http_statuses.set(statuses := list[int]())
+        latest_post.set(post := Post())
         try:
             with self._scope:
                 self._scope.deadline = anyio.current_time() + seconds
-                # Results are not checked against their schema: a write that ran must not look failed.
                 transport = server.transport(self.ended.set)
-                async with Client(transport, validate_tool_results=False, cache=None) as self.client:
+                async with Client(transport, cache=None) as self.client:
+                    # Releases before 2.4 have no option for this.
+                    self.client.session.validate_tool_result = _accept_any  # type: ignore[method-assign]
                     self._scope.deadline = float("inf")
-                    http_statuses.set([])
+                    latest_post.set(Post())
                     self.ready.set()
                     await self.ended.wait()
                     self._scope.deadline = anyio.current_time() + DRAIN_SECONDS
             if self._scope.cancelled_caught and not self.ended.is_set():
                 self.failure = f"it did not answer within {seconds:g} s"
         except Exception as error:
-            refused = statuses and statuses[-1] >= 400
-            self.failure = f"HTTP {statuses[-1]}" if refused else describe(_first(error))
+            self.failure = post.problem or describe(_first(error))
         finally:
             self.ready.set()
             self.ended.set()
@@ -86,10 +93,13 @@ class Connection:
     def __init__(self, server: Server, connect_timeout: float) -> None:
         if not connect_timeout > 0:
             raise ConfigurationError("`connect_timeout` must be above 0 seconds.")
-        self.server, self._seconds = server, connect_timeout
+        self.server = server
+        self._seconds = connect_timeout
         self._sessions: list[_Session] = []  # The current one last; others may still be stopping.
         self._closed = False
-        self.agents: weakref.WeakSet[Any] = weakref.WeakSet()  # Those that have called, and are not closed.
+        self.agents: weakref.WeakSet[object] = (
+            weakref.WeakSet()
+        )  # Those that have called, and are not closed.
 
     async def _live(self) -> _Session:
         if self._closed:
@@ -100,7 +110,7 @@ class Connection:
         session = sessions[-1]
         await session.ready.wait()
         if session.ended.is_set():
-            raise ConnectionError(self._worded("cannot be reached", session.failure))
+            raise ConnectionRefusedError(self._worded("cannot be reached", session.failure))
         return session
 
     def _own(self) -> list[_Session]:
@@ -110,7 +120,7 @@ class Connection:
     def _worded(self, what: str, detail: str) -> str:
         return f"The MCP server {self.server.name} {what}: {self.server.secrets.hide(detail)}"
 
-    def list_tools(self) -> dict[str, Any]:
+    def list_tools(self) -> dict[str, types.Tool]:
         try:
             return waiting.finish(waiting.join(spawn_on(_other_loop(), self._list_tools())))
         except ConnectionError as error:
@@ -118,9 +128,10 @@ class Connection:
         except Exception as error:
             raise ConfigurationError(self._worded("did not list its tools", describe(error))) from None
 
-    async def _list_tools(self) -> dict[str, Any]:
-        session, cursor = await self._live(), None
-        tools: dict[str, Any] = {}
+    async def _list_tools(self) -> dict[str, types.Tool]:
+        session = await self._live()
+        cursor = None
+        tools: dict[str, types.Tool] = {}
         async with asyncio.timeout(self._seconds):
             for _ in range(MAX_PAGES):
                 page = await session.client.list_tools(cursor=cursor)
@@ -131,30 +142,34 @@ class Connection:
                     return tools
         raise ValueError(f"the list does not end within {MAX_PAGES:,} pages and {MAX_TOOLS:,} tools")
 
-    async def call(self, name: str, arguments: dict[str, Any], key: str, timeout: float | None) -> Any:
-        meta, seconds = {KEY_FIELD: key} if key else None, max(timeout or 0, LATE_SECONDS)
-        for last in (False, True):
-            session, task = await self._live(), asyncio.current_task()
-            assert task is not None
+    async def call(
+        self, name: str, arguments: JsonObject, key: str, timeout: float | None
+    ) -> types.CallToolResult:
+        """Raises `ConnectionRefusedError` or `ToolError` only if the server has certainly done nothing."""
+        meta = cast(types.RequestParamsMeta, {KEY_FIELD: key}) if key else None
+        seconds = max(timeout or 0, LATE_SECONDS)
+        task = asyncio.current_task()
+        assert task is not None
+        for _ in range(2):
+            session = await self._live()
             session.calls.add(task)
-            http_statuses.set(statuses := list[int]())
+            latest_post.set(post := Post())
             try:
                 return await session.client.call_tool(name, plain(arguments), seconds, meta=meta)
-            except SessionNotFoundError:  # It restarted, and turned the call away unread.
-                session.ended.set()
-                failure: Exception = ConnectionError(self._worded("refused the call", "no such session"))
             except Exception as error:
-                failure, last = self._failure(error, statuses[-1] if statuses else 200), True
+                failure = self._failure(error, post)
             finally:
                 session.calls.discard(task)
-            if last:
-                raise failure
+            if post.status != 404 or not post.named_a_session:
+                break
+            session.ended.set()  # The server has restarted, and turned the call away unread.
+        raise failure
 
-    def _failure(self, error: Exception, status: int) -> Exception:
-        detail = f"HTTP {status}, {error}" if status >= 400 else str(error) or describe(error)
-        if type(error.__cause__).__name__ in _NEVER_SENT or status in (408, 429):
-            return ConnectionError(self._worded("cannot be reached", detail))
-        if 400 <= status < 500 or (isinstance(error, MCPError) and error.code in _REFUSALS):
+    def _failure(self, error: Exception, post: Post) -> Exception:
+        detail = ", ".join(filter(None, (post.problem, str(error) or describe(error))))
+        if post.was_never_sent or post.status in (408, 429):
+            return ConnectionRefusedError(self._worded("cannot be reached", post.problem or detail))
+        if 400 <= post.status < 500 or (isinstance(error, MCPError) and error.code in _REFUSALS):
             return ToolError(self._worded("refused the call", detail))
         return OutcomeUnknownError(self._worded("gave no result", detail))
 
@@ -192,7 +207,7 @@ async def _stop(sessions: list[_Session], drain: float) -> None:
     await asyncio.gather(*(session.stop(drain) for session in sessions))
 
 
-def _wait(stopping: Coroutine[Any, Any, None]) -> None:
+def _wait(stopping: Coroutine[None, None, None]) -> None:
     job = spawn_on(background_loop(), stopping)
     with suppress(RuntimeError):  # On the background loop itself, it can only be started.
         _other_loop()

@@ -7,3 +7,4 @@ from .choice import ModelChoice as ModelChoice
 from .choice import choose_embedding as choose_embedding
 from .choice import choose_llm as choose_llm
 from .embeddings import DashScopeEmbeddings as DashScopeEmbeddings
+from .fallbacks import FallbackChatModel as FallbackChatModel

@@ -1,11 +1,12 @@
 """The chat model for DashScope and every other OpenAI-compatible server."""
 
 import re
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
+from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
 from langchain_core.language_models import BaseChatModel, LangSmithParams, LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
@@ -13,12 +14,15 @@ from langchain_core.runnables import Runnable
 from pydantic import ConfigDict, Field, SecretStr, field_validator, model_validator
 
 from . import errors
+from .dialect import Dialect
 from .endpoint import Endpoint
-from .providers import clean_url, find_key, provider_at
-from .request import Wire, renamed, tool_options, wire_messages
+from .providers import clean_url, endpoint_url, find_key, provider_at
+from .request import ToolChoice, Wire, renamed, tool_options, wire_messages
 from .response import Assembly
 
-_ALWAYS_THINKS = re.compile(r"qwq|qvq|thinking|deepseek-r1", re.I)
+if TYPE_CHECKING:
+    from .request import ToolSpec
+
 _BROKEN_OFF = (errors.IncompleteStreamError, errors.TimedOutError)
 
 
@@ -46,7 +50,7 @@ class CompatibleChatModel(BaseChatModel):
     max_retries: int = Field(default=2, ge=0)
     streaming: bool = False
     """Whether `invoke` streams underneath."""
-    extra_body: dict[str, Any] = Field(default_factory=dict)
+    extra_body: Wire = Field(default_factory=dict)
     headers: dict[str, SecretStr] = Field(default_factory=dict)
 
     @field_validator("headers")
@@ -69,11 +73,18 @@ class CompatibleChatModel(BaseChatModel):
     def _endpoint(self) -> Endpoint:
         key = find_key(self.api_key.get_secret_value() if self.api_key else None, None)
         headers = {name: value.get_secret_value() for name, value in self.headers.items()}
-        return Endpoint(f"{self.base_url}/chat/completions", key, self.timeout, self.max_retries, headers)
+        return Endpoint(
+            endpoint_url(self.base_url, "chat/completions"), key, self.timeout, self.max_retries, headers
+        )
 
-    def model_copy(self, **options: Any) -> Self:
-        copy = super().model_copy(**options)
-        copy.__dict__.pop("_endpoint", None)  # The copy may have another URL, key or timeout.
+    @cached_property
+    def _dialect(self) -> Dialect:
+        return Dialect.of(self.provider, self.base_url, self.model)
+
+    def model_copy(self, *, update: Mapping[str, object] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        for derived in ("_endpoint", "_dialect"):  # The copy may have another URL, key or model.
+            copy.__dict__.pop(derived, None)
         return copy
 
     @property
@@ -81,16 +92,16 @@ class CompatibleChatModel(BaseChatModel):
         return "snowland-compatible"
 
     @property
-    def _identifying_params(self) -> dict[str, Any]:
+    def _identifying_params(self) -> Wire:
         return {"base_url": self.base_url, **self._settings()}
 
-    def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
+    def _get_ls_params(self, stop: list[str] | None = None, **kwargs: object) -> LangSmithParams:
         params = super()._get_ls_params(stop or self.stop, **kwargs)
         params["ls_provider"] = self.provider
         return params
 
     def bind_tools(
-        self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any
+        self, tools: Sequence["ToolSpec"], *, tool_choice: ToolChoice = None, **kwargs: object
     ) -> Runnable[LanguageModelInput, AIMessage]:
         """Offer tools. `tool_choice` is `auto`, `none`, `any` (or `required`), or a tool's name."""
         kwargs.pop("strict", None)  # LangChain's agents pass it, but it is no field of the body.
@@ -104,63 +115,55 @@ class CompatibleChatModel(BaseChatModel):
         self,
         messages: list[BaseMessage],
         stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
+        run_manager: CallbackManagerForLLMRun | None = None,
+        **kwargs: object,
     ) -> ChatResult:
-        body, reply = self._prepare(messages, stop, kwargs, stream=False)
-        with closing(self._endpoint.post(body)) as events:
+        exchange = self._exchange(messages, stop, kwargs, stream=False)
+        with closing(exchange.events()) as events:
             for event in events:
-                reply.add(event)
-        return ChatResult(generations=[ChatGeneration(message=reply.message())])
+                exchange.reply.add(event)
+        return ChatResult(generations=[ChatGeneration(message=exchange.reply.message())])
 
     async def _agenerate(
         self,
         messages: list[BaseMessage],
         stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
+        run_manager: AsyncCallbackManagerForLLMRun | None = None,
+        **kwargs: object,
     ) -> ChatResult:
-        body, reply = self._prepare(messages, stop, kwargs, stream=False)
-        async with aclosing(self._endpoint.apost(body)) as events:
+        exchange = self._exchange(messages, stop, kwargs, stream=False)
+        async with aclosing(exchange.aevents()) as events:
             async for event in events:
-                reply.add(event)
-        return ChatResult(generations=[ChatGeneration(message=reply.message())])
+                exchange.reply.add(event)
+        return ChatResult(generations=[ChatGeneration(message=exchange.reply.message())])
 
     def _stream(
         self,
         messages: list[BaseMessage],
         stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
+        run_manager: CallbackManagerForLLMRun | None = None,
+        **kwargs: object,
     ) -> Iterator[ChatGenerationChunk]:
-        body, reply = self._prepare(messages, stop, kwargs, stream=True)
-        try:
-            with closing(self._endpoint.post(body)) as events:
-                for event in events:
-                    if (chunk := reply.delta(event)) is not None:
-                        yield ChatGenerationChunk(message=chunk)
-        except _BROKEN_OFF:
-            if reply.finish_reason is None:  # After it, only the usage can be lost.
-                raise
-        yield ChatGenerationChunk(message=reply.last_chunk())
+        exchange = self._exchange(messages, stop, kwargs, stream=True)
+        with closing(exchange.events()) as events:
+            for event in events:
+                if (chunk := exchange.reply.delta(event)) is not None:
+                    yield ChatGenerationChunk(message=chunk)
+        yield ChatGenerationChunk(message=exchange.reply.last_chunk())
 
     async def _astream(
         self,
         messages: list[BaseMessage],
         stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
+        run_manager: AsyncCallbackManagerForLLMRun | None = None,
+        **kwargs: object,
     ) -> AsyncIterator[ChatGenerationChunk]:
-        body, reply = self._prepare(messages, stop, kwargs, stream=True)
-        try:
-            async with aclosing(self._endpoint.apost(body)) as events:
-                async for event in events:
-                    if (chunk := reply.delta(event)) is not None:
-                        yield ChatGenerationChunk(message=chunk)
-        except _BROKEN_OFF:
-            if reply.finish_reason is None:
-                raise
-        yield ChatGenerationChunk(message=reply.last_chunk())
+        exchange = self._exchange(messages, stop, kwargs, stream=True)
+        async with aclosing(exchange.aevents()) as events:
+            async for event in events:
+                if (chunk := exchange.reply.delta(event)) is not None:
+                    yield ChatGenerationChunk(message=chunk)
+        yield ChatGenerationChunk(message=exchange.reply.last_chunk())
 
     def _settings(self) -> Wire:
         return {
@@ -174,15 +177,63 @@ class CompatibleChatModel(BaseChatModel):
             **self.extra_body,
         }
 
-    def _prepare(
+    def _exchange(
         self, messages: list[BaseMessage], stop: list[str] | None, options: Wire, *, stream: bool
-    ) -> tuple[Wire, Assembly]:
+    ) -> "_Exchange":
         extra = options.pop("extra_body", None) or {}
         given = {**self._settings(), **options, **extra, "stream": None}
-        body = {name: value for name, value in given.items() if value is not None}
-        body["messages"] = wire_messages(messages, reasoning=self.provider != "openai")
         if stop:
-            body["stop"] = stop
+            given["stop"] = stop
+        return _Exchange(self._endpoint, self._dialect, messages, given, stream)
+
+
+class _Exchange:
+    """One request and its reply. If a refusal teaches the dialect something, it is sent once more."""
+
+    def __init__(
+        self, endpoint: Endpoint, dialect: Dialect, messages: list[BaseMessage], given: Wire, stream: bool
+    ) -> None:
+        self._endpoint = endpoint
+        self._dialect = dialect
+        self._messages = messages
+        self._given = given
+        self._stream = stream
+        self._body = self._new_body()
+        self.reply = Assembly(given["model"], given.get("tools") or (), self._body["messages"])
+
+    def events(self) -> Generator[Wire, None, None]:
+        for is_last in (False, True):
+            try:
+                yield from self._endpoint.post(self._body)
+                return
+            except errors.ProviderError as error:
+                if not self._goes_again(error, is_last):
+                    return
+
+    async def aevents(self) -> AsyncGenerator[Wire, None]:
+        for is_last in (False, True):
+            try:
+                async with aclosing(self._endpoint.apost(self._body)) as events:
+                    async for event in events:
+                        yield event
+                return
+            except errors.ProviderError as error:
+                if not self._goes_again(error, is_last):
+                    return
+
+    def _goes_again(self, error: errors.ProviderError, is_last: bool) -> bool:
+        """True to send the mended request, and False if the reply is whole anyway. Otherwise it raises."""
+        if isinstance(error, _BROKEN_OFF) and self.reply.finish_reason is not None:
+            return False  # Only the usage is lost.
+        is_refusal = error.status in (400, 422) and isinstance(error, errors.InvalidRequestError)
+        if is_last or not is_refusal or not self._dialect.learn(str(error), self._body):
+            raise error
+        self._body = self._new_body()
+        return True
+
+    def _new_body(self) -> Wire:
+        body = {name: value for name, value in self._given.items() if value is not None}
+        body["messages"] = wire_messages(self._messages, body["model"])
         if tools := body.pop("tools", ()):
             body["tools"] = [renamed(tool) for tool in tools]
             if isinstance(body.get("tool_choice"), dict):
@@ -190,29 +241,9 @@ class CompatibleChatModel(BaseChatModel):
         else:
             body.pop("tool_choice", None)
             body.pop("parallel_tool_calls", None)
-        if self.provider == "dashscope":
-            _suit_dashscope(body)
-            # Some of its models think only in a stream.
-            stream = stream or body.get("enable_thinking", True)
-        elif self.provider != "compatible":
-            body.pop("enable_thinking", None)
-        if self.provider == "openai" and "max_tokens" in body:
-            body["max_completion_tokens"] = body.pop("max_tokens")
-        if stream:
+        self._dialect.suit(body)
+        if self._stream or self._dialect.needs_a_stream(body):
             body["stream"] = True
-            if "stream_options" not in given:
+            if "stream_options" not in self._given:
                 body["stream_options"] = {"include_usage": True}
-        return body, Assembly(body["model"], tools)
-
-
-def _suit_dashscope(body: Wire) -> None:
-    """It refuses a forced call while thinking, and models that always think refuse to be told not to."""
-    forced = body.get("tool_choice", "auto") not in ("auto", "none")
-    if _ALWAYS_THINKS.search(body["model"]):
-        body.pop("enable_thinking", None)
-        if forced:
-            body["tool_choice"] = "auto"
-    else:
-        body["enable_thinking"] = body.get("enable_thinking", False) and not forced
-    if "tools" in body:
-        body.setdefault("parallel_tool_calls", True)
+        return body

@@ -83,7 +83,8 @@ def _choose(
         provider = provider_at(url)
         return ModelChoice(provider, name, url, key_variable(provider, url))
     provider, name = name.split(":", 1) if ":" in name else ("dashscope", name)
-    provider, name = provider.strip().lower(), name.strip()
+    provider = provider.strip().lower()
+    name = name.strip()
     if provider == "local":
         return ModelChoice(provider, name or local_default)
     if not provider or not name:

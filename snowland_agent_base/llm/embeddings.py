@@ -3,7 +3,7 @@
 import time
 from abc import abstractmethod
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 from langchain_core.embeddings import Embeddings
 
@@ -12,7 +12,11 @@ from ..core.text import estimate_tokens, storable
 from . import errors
 from .choice import choose_embedding
 from .endpoint import Endpoint, retry_after, retry_delay
-from .providers import find_key, native_url
+from .providers import endpoint_url, find_key, native_url
+
+if TYPE_CHECKING:
+    import dashscope
+    from dashscope.v2.errors import DashScopeError
 
 _OLD_MODELS = ("text-embedding-v1", "text-embedding-v2")
 
@@ -31,8 +35,11 @@ class _HostedEmbeddings(Embeddings):
             raise ConfigurationError(
                 "batch_size, timeout and dimensions must be positive, and max_retries at least 0."
             )
-        self.model, self.dimensions, self.batch_size = model, dimensions, batch_size
-        self.timeout, self.max_retries = timeout, max_retries
+        self.model = model
+        self.dimensions = dimensions
+        self.batch_size = batch_size
+        self.timeout = timeout
+        self.max_retries = max_retries
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
         return self._embed(texts, "document")
@@ -58,7 +65,7 @@ class _HostedEmbeddings(Embeddings):
         return vectors
 
     @abstractmethod
-    def _request(self, texts: list[str], kind: str) -> dict[int, Any]:
+    def _request(self, texts: list[str], kind: str) -> dict[int, list[float]]:
         """The vectors of one batch, by position."""
 
 
@@ -90,7 +97,7 @@ class DashScopeEmbeddings(_HostedEmbeddings):
         self._key = find_key(api_key, choice.key_variable)
 
     @cached_property
-    def _client(self) -> Any:
+    def _client(self) -> "dashscope.Client":
         import dashscope
 
         # Given no key, the SDK would look for DashScope's and send it to whatever host this is.
@@ -102,11 +109,12 @@ class DashScopeEmbeddings(_HostedEmbeddings):
         if client := self.__dict__.pop("_client", None):
             client.close()
 
-    def _request(self, texts: list[str], kind: str) -> dict[int, Any]:
+    def _request(self, texts: list[str], kind: str) -> dict[int, list[float]]:
         from dashscope.v2.errors import DashScopeError
 
         limit = 2048 if self.model in _OLD_MODELS else 8192
-        texts, attempt = [_beginning(text, limit) for text in texts], 0
+        texts = [_beginning(text, limit) for text in texts]
+        attempt = 0
         while True:
             try:
                 response = self._client.embeddings.create(
@@ -118,7 +126,7 @@ class DashScopeEmbeddings(_HostedEmbeddings):
             time.sleep(retry_delay(failure, attempt, self.max_retries))
             attempt += 1
 
-    def _translate(self, error: Any) -> errors.ProviderError:
+    def _translate(self, error: "DashScopeError") -> errors.ProviderError:
         from dashscope.v2.errors import APITimeoutError
 
         host = self.base_url.split("/")[2]
@@ -155,14 +163,14 @@ class CompatibleEmbeddings(_HostedEmbeddings):
     ) -> None:
         super().__init__(model, dimensions, batch_size, timeout, max_retries)
         self.base_url = base_url
-        self._endpoint = Endpoint(f"{base_url}/embeddings", api_key, timeout, max_retries, {})
+        self._endpoint = Endpoint(endpoint_url(base_url, "embeddings"), api_key, timeout, max_retries, {})
 
     def close(self) -> None:
         """Close idle connections. The model stays usable."""
         self._endpoint.close()
 
-    def _request(self, texts: list[str], kind: str) -> dict[int, Any]:
-        body: dict[str, Any] = {"model": self.model, "input": texts, "encoding_format": "float"}
+    def _request(self, texts: list[str], kind: str) -> dict[int, list[float]]:
+        body: dict[str, object] = {"model": self.model, "input": texts, "encoding_format": "float"}
         if self.dimensions:
             body["dimensions"] = self.dimensions
         [reply] = self._endpoint.post(body)

@@ -12,7 +12,14 @@ MODERATED = "data_inspection_failed"
 _MODERATION_CODES = {MODERATED, "content_filter", "content_policy_violation"}
 _UNPAID_CODES = {"arrearage", "commodity_not_purchased", "prepaid_bill_overdue", "postpaid_bill_overdue"}
 _OVERFLOW = re.compile(
-    r"range of input length|context[ _](length|window|size)|prompt is too long|maximum model length", re.I
+    r"range of input length|context[ _](length|window|size)|prompt is too long|maximum model length"
+    r"|input is too long|input token count.{0,40}exceeds|exceeded model token limit",
+    re.I,
+)
+_MODERATION = re.compile(
+    r"data_?inspection_?failed|content_filter|content_policy_violation|ResponsibleAIPolicyViolation"
+    r"|content management policy|content filter|Content Exists Risk",
+    re.I,
 )
 
 
@@ -124,6 +131,18 @@ def _is_unpaid(host: str, code: str, detail: str) -> bool:
     if code == "insufficient_quota" and host.endswith("openai.com"):
         return True
     return code in _UNPAID_CODES or ("quota" in code and re.search(r"\bfree\b", detail, re.I) is not None)
+
+
+def is_moderated(error: Exception) -> bool:
+    """Whether a provider's moderation raised this error, through whichever client."""
+    return _MODERATION.search(f"{getattr(error, 'code', '')} {error}") is not None
+
+
+def is_overflow(error: Exception) -> bool:
+    """Whether the prompt was too long. Not every LangChain package has the standard error for that."""
+    if isinstance(error, standard.ContextOverflowError):
+        return True
+    return not isinstance(error, ProviderError) and _OVERFLOW.search(str(error)) is not None
 
 
 def malformed(what: str) -> ServerError:

@@ -20,10 +20,13 @@ _REGIONS = {
     "ap-southeast-1": "dashscope-intl.aliyuncs.com",
     "cn-hongkong": "cn-hongkong.dashscope.aliyuncs.com",
     "us-east-1": "dashscope-us.aliyuncs.com",
-    "eu-central-1": "dashscope-intl.aliyuncs.com",
-    "ap-northeast-1": "dashscope-intl.aliyuncs.com",
+    # These have no shared host, and their keys work in no other region.
+    "eu-central-1": None,
+    "ap-northeast-1": None,
 }
-_NATIVE_PATH, _COMPATIBLE_PATH = "/api/v1", "/compatible-mode/v1"
+_NATIVE_PATH = "/api/v1"
+_COMPATIBLE_PATH = "/compatible-mode/v1"
+_AZURE_QUERY = re.compile(r"api-version=[\w.-]+", re.ASCII)
 
 
 def setting(name: str) -> str | None:
@@ -33,16 +36,25 @@ def setting(name: str) -> str | None:
 def clean_url(url: str) -> str:
     """A server's base URL, without the endpoint or slash that people paste along with it."""
     try:
-        url = re.sub(r"/(chat/completions|embeddings)$", "", url.strip().rstrip("/"))
+        url, _, query = url.strip().partition("?")
+        url = re.sub(r"/(chat/completions|embeddings|responses)$", "", url.rstrip("/"))
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except (ValueError, AttributeError):
         valid = False
     if not valid or re.search(r"[\x00-\x20\\]", url):
         raise ConfigurationError("base_url must be an http or https URL, such as http://localhost:8000/v1.")
-    if "@" in parts.netloc or parts.query or parts.fragment:
-        raise ConfigurationError("base_url cannot hold a password or a query: use api_key= or headers=.")
-    return url
+    if "@" in parts.netloc or parts.fragment or (query and not _AZURE_QUERY.fullmatch(query)):
+        raise ConfigurationError(
+            "base_url cannot hold a password, or a query other than api-version: use api_key= or headers=."
+        )
+    return f"{url}?{query}" if query else url
+
+
+def endpoint_url(base_url: str, path: str) -> str:
+    """The URL of one of a server's endpoints. Azure's `api-version` stays at its end."""
+    base, mark, query = base_url.partition("?")
+    return f"{base}/{path}{mark}{query}"
 
 
 def provider_at(url: str) -> str:
@@ -80,6 +92,8 @@ def _dashscope_url(region: str | None, workspace: str | None) -> str:
     if workspace and not re.fullmatch(r"[\w-]{1,63}", workspace, re.ASCII):
         raise ConfigurationError("A DashScope workspace id holds only letters, digits and hyphens.")
     host = f"{workspace}.{region}.maas.aliyuncs.com" if workspace else _REGIONS[region]
+    if host is None:
+        raise ConfigurationError(f"DashScope's {region} needs workspace=, or DASHSCOPE_WORKSPACE.")
     return f"https://{host}{_COMPATIBLE_PATH}"
 
 
@@ -97,7 +111,7 @@ def _swap_path(url: str, old: str, new: str) -> str:
 def key_variable(provider: str, url: str) -> str | None:
     """The environment variable whose key may go to this URL."""
     ours = (setting("SNOWLAND_BASE_URL") or "").rstrip("/")
-    if (ours + "/").startswith(url + "/") and setting("SNOWLAND_API_KEY"):
+    if (ours.partition("?")[0] + "/").startswith(url.partition("?")[0] + "/") and setting("SNOWLAND_API_KEY"):
         return "SNOWLAND_API_KEY"
     return KEY_VARIABLES.get(provider)
 

@@ -1,8 +1,8 @@
 """LangChain's messages and tools in the form that the strictest OpenAI-compatible server accepts."""
 
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypedDict, cast
 
 from langchain_core.messages import (
     AIMessage,
@@ -13,15 +13,36 @@ from langchain_core.messages import (
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from ..core.errors import ConfigurationError
+from ..core.plain import JsonObject
 from .names import wire_name
 
-Wire = dict[str, Any]
+if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool
+
+    ToolSpec = JsonObject | type | Callable[..., object] | BaseTool
+
+Wire = JsonObject
+ToolChoice = JsonObject | str | bool | None
+
+#: The key in a message's `additional_kwargs` for its `Replay`.
+REPLAY = "replay"
 
 _ROLES = {"human": "user", "ai": "assistant", "function": "tool", "developer": "system"}
 _MEDIA = ("image", "image_url", "audio", "input_audio", "video", "video_url", "file")
 
 
-def tool_options(tools: Sequence[Any], tool_choice: Any) -> Wire:
+class Replay(TypedDict):
+    """What a model wants to see again beside its reply. Another model would refuse it."""
+
+    model: str
+    #: The field in which it gave its reasoning.
+    reasoning_field: str
+    reasoning_details: list[JsonObject]
+    #: By call id. Gemini's thought signatures are here.
+    extra_content: dict[str, object]
+
+
+def tool_options(tools: Sequence["ToolSpec"], tool_choice: ToolChoice) -> Wire:
     """What `bind_tools` binds: OpenAI's `tools` and `tool_choice`, still under the tools' own names."""
     options: Wire = {"tools": [convert_to_openai_tool(tool) for tool in tools]}
     if tool_choice in (None, False):
@@ -50,7 +71,7 @@ def renamed(tool: Wire) -> Wire:
     return {**tool, "function": {**function, "name": name}}
 
 
-def wire_messages(messages: Sequence[BaseMessage], *, reasoning: bool = True) -> list[Wire]:
+def wire_messages(messages: Sequence[BaseMessage], model: str = "") -> list[Wire]:
     """One system message, first; content on every message; each call directly followed by its result."""
     system: list[str] = []
     wire: list[Wire] = []
@@ -59,7 +80,7 @@ def wire_messages(messages: Sequence[BaseMessage], *, reasoning: bool = True) ->
         role = _role(message)
         content = _content(message, role)
         if role == "system":
-            system.append(content)
+            system.append(str(content))
         elif role == "tool":
             call_id = getattr(message, "tool_call_id", "")
             if call_id in waiting:
@@ -77,13 +98,28 @@ def wire_messages(messages: Sequence[BaseMessage], *, reasoning: bool = True) ->
                 if calls := _calls(message, position):
                     entry["tool_calls"] = calls
                     waiting += [call["id"] for call in calls]
-                if reasoning and (thought := message.additional_kwargs.get("reasoning_content")):
-                    entry["reasoning_content"] = thought
+                _add_reasoning(entry, message, model)
             wire.append(entry)
     _close_calls(wire, waiting)
     if text := "\n\n".join(filter(None, system)):
         wire.insert(0, {"role": "system", "content": text})
     return wire
+
+
+def _add_reasoning(entry: Wire, message: AIMessage, model: str) -> None:
+    thought = message.additional_kwargs.get("reasoning_content")
+    replay = cast(Replay | None, message.additional_kwargs.get(REPLAY))
+    if replay is None:
+        if thought:
+            entry["reasoning_content"] = thought
+    elif replay["model"] == model:
+        if thought:
+            entry[replay["reasoning_field"]] = thought
+        if replay["reasoning_details"]:
+            entry["reasoning_details"] = replay["reasoning_details"]
+        for call in entry.get("tool_calls", ()):
+            if call["id"] in replay["extra_content"]:
+                call["extra_content"] = replay["extra_content"][call["id"]]
 
 
 def _role(message: BaseMessage) -> str:
@@ -93,7 +129,7 @@ def _role(message: BaseMessage) -> str:
     return _ROLES.get(kind, kind)
 
 
-def _content(message: BaseMessage, role: str) -> Any:
+def _content(message: BaseMessage, role: str) -> str | list[Wire]:
     """Text, unless the user attached media: text-only models refuse a list."""
     content = message.content
     if isinstance(content, str):
@@ -109,14 +145,16 @@ def _content(message: BaseMessage, role: str) -> Any:
 def _calls(message: AIMessage, position: int) -> list[Wire]:
     calls: dict[str, Wire] = {}
     # Servers parse the arguments in a history too, so broken ones would spoil every later request.
-    broken: list[Any] = [{**call, "args": {}} for call in message.invalid_tool_calls]
-    for call in [*message.tool_calls, *broken]:
-        call_id = call["id"] if call["id"] and call["id"] not in calls else f"call_{position}_{len(calls)}"
-        calls[call_id] = _call(call_id, call["name"], call["args"])
+    broken: list[tuple[str | None, str | None, Wire]]
+    broken = [(call["id"], call["name"], {}) for call in message.invalid_tool_calls]
+    whole = [(call["id"], call["name"], call["args"]) for call in message.tool_calls]
+    for given_id, name, arguments in [*whole, *broken]:
+        call_id = given_id if given_id and given_id not in calls else f"call_{position}_{len(calls)}"
+        calls[call_id] = _call(call_id, name, arguments)
     return list(calls.values())
 
 
-def _call(call_id: str, name: Any, arguments: Any) -> Wire:
+def _call(call_id: str, name: str | None, arguments: Wire) -> Wire:
     text = json.dumps(arguments, ensure_ascii=False, default=str)
     return {
         "id": call_id,

@@ -5,13 +5,13 @@ import math
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk, InvalidToolCall, ToolCall, UsageMetadata
 from langchain_core.messages.tool import invalid_tool_call, tool_call, tool_call_chunk
 
 from . import errors
-from .request import Wire, own_names
+from .endings import AFTER_CALLS, is_good
+from .request import REPLAY, Replay, Wire, own_names
 
 MAX_CALLS = 1000
 
@@ -30,24 +30,30 @@ decoder = json.JSONDecoder(strict=False, parse_constant=_finite, parse_float=_fi
 
 
 @dataclass
-class _Call:
+class StreamedCall:
     id: str = ""
     name: str = ""
     arguments: str = ""
+    extra_content: object = None
 
 
 class Assembly:
     """Collects one reply, whether it comes whole or in deltas."""
 
-    def __init__(self, model: str, tools: Sequence[Wire]) -> None:
+    def __init__(self, model: str, tools: Sequence[Wire], history: Sequence[Wire] = ()) -> None:
         self.finish_reason: str | None = None
-        self._model, self._tools = model, tools
+        self._model = model
+        self._tools = tools
+        self._history = history
+        self._replay = Replay(
+            model=model, reasoning_field="reasoning_content", reasoning_details=[], extra_content={}
+        )
         self._id: str | None = None
         self._streamed = False
         self._text: list[str] = []
         self._reasoning: list[str] = []
-        self._calls: list[tuple[int, _Call]] = []
-        self._latest: dict[int, _Call] = {}
+        self._calls: list[tuple[int, StreamedCall]] = []
+        self._latest: dict[int, StreamedCall] = {}
         self._usage: UsageMetadata | None = None
 
     def add(self, event: Wire) -> tuple[str, str]:
@@ -81,29 +87,34 @@ class Assembly:
             self.finish_reason = "tool_calls" if self._calls else "stop"
         text = _text(part.get("content") or part.get("refusal"))
         reasoning = _text(part.get("reasoning_content") or part.get("reasoning"))
+        if reasoning and not part.get("reasoning_content"):
+            self._replay["reasoning_field"] = "reasoning"
+        for detail in part.get("reasoning_details") or ():
+            _add_detail(self._replay["reasoning_details"], detail, whole)
         self._text.append(text)
         self._reasoning.append(reasoning)
         return text, reasoning
 
     def _add_call(self, delta: Wire, index: int | None) -> None:
         function = delta.get("function") or {}
-        call_id, name = str(delta.get("id") or ""), _text(function.get("name"))
+        call_id = str(delta.get("id") or "")
+        name = _text(function.get("name"))
+        given = function.get("arguments")
+        arguments = given if isinstance(given, str | None) else json.dumps(given)
         if index is None:
             known = (at for at, call in self._calls if call.id == call_id)
             index = next(known, self._calls[-1][0] if self._calls else 0)
             self._latest.update({at: call for at, call in self._calls if call_id and call.id == call_id})
         call = self._latest.get(index := int(index))
-        # Some servers number every call 0: then a new id with a name, after whole arguments, is a new call.
-        if call is None or (name and call_id and call.id not in ("", call_id) and _is_whole(call.arguments)):
+        if call is None or begins_another(call, StreamedCall(call_id, name)):
             if len(self._calls) >= MAX_CALLS:
                 raise errors.malformed(f"more than {MAX_CALLS} tool calls")
-            call = self._latest[index] = _Call()
+            call = self._latest[index] = StreamedCall()
             self._calls.append((index, call))
         call.id = call.id or call_id
         call.name = name if name.startswith(call.name) else call.name + name
-        arguments = function.get("arguments")
-        if arguments is not None:
-            call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+        call.arguments += arguments or ""
+        call.extra_content = delta.get("extra_content") or call.extra_content
 
     def delta(self, event: Wire) -> AIMessageChunk | None:
         """Take in an event, and return what can be shown of it now. Calls wait for `last_chunk`."""
@@ -117,22 +128,43 @@ class Assembly:
         if self.finish_reason is None:
             raise errors.incomplete()
         calls, invalid = self._sorted_calls()
-        return closing_chunk(calls, invalid, self._usage, self._metadata(), self._id)
+        chunk = closing_chunk(calls, invalid, self._usage, self._metadata(), self._id)
+        chunk.additional_kwargs |= self._to_replay()
+        return chunk
 
     def message(self) -> AIMessage:
         if self.finish_reason is None:
             raise errors.incomplete() if self._streamed else errors.malformed("a reply without a message")
         calls, invalid = self._sorted_calls()
         reasoning = "".join(self._reasoning)
+        extras = {"reasoning_content": reasoning} if reasoning else {}
         return AIMessage(
             content="".join(self._text),
-            additional_kwargs={"reasoning_content": reasoning} if reasoning else {},
+            additional_kwargs=extras | self._to_replay(),
             tool_calls=calls,
             invalid_tool_calls=invalid,
             usage_metadata=self._usage,
             response_metadata=self._metadata(),
             id=self._id,
         )
+
+    def _to_replay(self) -> Wire:
+        replay = self._replay
+        is_needed = (
+            replay["reasoning_field"] == "reasoning" or replay["reasoning_details"] or replay["extra_content"]
+        )
+        return {REPLAY: replay} if is_needed else {}
+
+    def _may_go_without_arguments(self, name: str) -> bool:
+        """No text at all means {} only if the model was not stopped before it could write more."""
+        reason = str(self.finish_reason).lower()
+        if reason in AFTER_CALLS:
+            return True
+        functions = [tool["function"] for tool in self._tools if "function" in tool]
+        takes_some = any(
+            each["name"] == name and each.get("parameters", {}).get("properties") for each in functions
+        )
+        return is_good(reason) and not takes_some
 
     def _metadata(self) -> Wire:
         return {"finish_reason": self.finish_reason, "model_name": self._model}
@@ -141,14 +173,18 @@ class Assembly:
         calls: list[ToolCall] = []
         invalid: list[InvalidToolCall] = []
         names = own_names(self._tools) if self._calls else {}
-        ended = self.finish_reason in ("stop", "tool_calls", "function_call")
+        ended = is_good(str(self.finish_reason).lower())
         ids = {""}
-        for _, call in sorted(self._calls, key=lambda pair: pair[0]):
+        if any(call.extra_content for _, call in self._calls):  # It is found again by its call's id.
+            ids.update(message.get("tool_call_id", "") for message in self._history)
+        for call in without_echoes([call for _, call in sorted(self._calls, key=lambda pair: pair[0])]):
             call_id = new_call_id() if call.id in ids else call.id
             ids.add(call_id)
             name = names.get(call.name, call.name)
-            # No arguments at all mean {} only if the model was not stopped before it could write them.
-            arguments = {} if ended and not call.arguments.strip() else parse_arguments(call.arguments)
+            if call.extra_content:
+                self._replay["extra_content"][call_id] = call.extra_content
+            is_bare = not call.arguments.strip() and self._may_go_without_arguments(name)
+            arguments = {} if is_bare else parse_arguments(call.arguments)
             if arguments is not None and name:
                 calls.append(tool_call(name=name, args=arguments, id=call_id))
             else:
@@ -169,8 +205,33 @@ def parse_arguments(text: str) -> Wire | None:
     return value if isinstance(value, dict) else None
 
 
-def _is_whole(arguments: str) -> bool:
-    return parse_arguments(arguments) is not None
+def begins_another(call: StreamedCall, piece: StreamedCall) -> bool:
+    """Whether a piece with the index of `call` starts a new call. Some servers number every call 0."""
+    if not piece.name or (piece.id and piece.id == call.id):
+        return False
+    if piece.id and call.id and not call.arguments:
+        return piece.name != call.name  # Otherwise it may be a server that makes up an id for each piece.
+    return parse_arguments(call.arguments) is not None
+
+
+def without_echoes(calls: list[StreamedCall]) -> list[StreamedCall]:
+    """Some servers repeat a call's name on every piece, even on an empty one after its last argument."""
+    return [
+        call
+        for position, call in enumerate(calls)
+        if call.id or call.arguments or position == 0 or call.name != calls[position - 1].name
+    ]
+
+
+def _add_detail(details: list[Wire], piece: Wire, whole: bool) -> None:
+    """A stream brings each of OpenRouter's reasoning details in pieces."""
+    last = details[-1] if details else {}
+    key = "text" if "text" in last else "summary"
+    if whole or key not in last or any(last.get(name) != piece.get(name) for name in ("type", "index")):
+        details.append(dict(piece))
+        return
+    text = (last[key] or "") + (piece.get(key) or "")
+    last.update({name: value for name, value in piece.items() if value} | {key: text})
 
 
 def closing_chunk(
@@ -199,7 +260,7 @@ def closing_chunk(
     return chunk
 
 
-def _text(content: Any) -> str:
+def _text(content: str | list[Wire] | None) -> str:
     if isinstance(content, str):
         return content
     return "".join(block.get("text") or "" for block in content or ())

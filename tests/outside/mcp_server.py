@@ -45,6 +45,11 @@ def build(calls, endless=False):
             return types.CallToolResult(content=[types.ImageContent(data="AAAA", mime_type="image/png")])
         if params.name == "pid":
             return types.CallToolResult(content=[], structured_content={"result": os.getpid()})
+        if (params.arguments or {}).get("order") == "mixed":
+            terms = types.TextResourceContents(uri="shop://terms", text="No returns.")
+            content = [types.TextContent(text=text) for text in ('{"total": 39}', "It ships late.")]
+            content.append(types.EmbeddedResource(resource=terms))
+            return types.CallToolResult(content=content, structured_content={"total": 39})
         text = json.dumps(dict(os.environ) if params.name == "environment" else params.arguments)
         failed = params.name == "decline"
         return types.CallToolResult(

@@ -114,13 +114,23 @@ def test_reads_and_writes_share_one_connection(make_agent, ask, shared):
     assert [bool(call["key"]) for call in calls_in(calls)[-4:]] == [False, False, False, True]
 
 
-def test_a_reported_failure_is_a_failed_observation(make_agent, ask, shared):
+def test_a_failure_that_a_write_reports_leaves_its_outcome_unknown(make_agent, ask, shared):
     tools, calls, _ = shared
     before = len(calls_in(calls))
-    agent = make_agent([tool_call("decline"), tool_call("refund", order=[]), "Sorry."], tools=tools)
-    declined, invalid, _ = (step["observation"] for step in ask(agent, "Go")["steps"])
-    assert declined["error"].endswith("No.") and "Invalid arguments" in invalid["error"]
-    assert (len(calls_in(calls)) - before, agent.unknown_effects()) == (1, [])
+    agent = make_agent([tool_call("refund", order=[]), tool_call("decline")], tools=tools)
+    invalid, declined = (step["observation"] for step in ask(agent, "Go")["steps"][:2])
+    assert "No." in declined["error"] and "Invalid arguments" in invalid["error"]
+    assert (len(calls_in(calls)) - before, len(agent.unknown_effects())) == (1, 1)
+
+
+def test_a_failure_that_a_read_reports_is_a_failed_observation(build, http):
+    with http.tools(effects={"decline": "read"}) as tools:
+        assert first(build(BaseAgent, scripted("decline"), tools=tools).run("Go"))["error"].endswith("No.")
+
+
+def test_text_and_resources_beside_structured_content_are_kept(build, shared):
+    agent = build(BaseAgent, [tool_call("orders.get", order="mixed"), "OK."], tools=shared[0])
+    assert first(agent.run("Go"))["result"] == {"data": {"total": 39}, "text": "It ships late.\nNo returns."}
 
 
 def test_concurrent_runs_get_their_own_results(build, shared):
