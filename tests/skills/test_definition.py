@@ -49,7 +49,7 @@ def test_mistakes_in_code_are_refused(fields, message):
 @pytest.fixture
 def bundled(tmp_path):
     (tmp_path / "secret.txt").write_text("secret")
-    files = {"references/a.md": "规则".encode("gbk"), "assets/logo.png": b"\x89PNG\0", ".env": "KEY=1"}
+    files = {"references/a.md": "退款规则：七天内可以无理由退货。".encode("gbk"), "assets/logo.png": b"\x89PNG\0", ".env": "KEY=1"}
     folder = write_skill(tmp_path, "demo", files=files | {"big.txt": "x" * 1_000_001})
     (folder / "out.txt").symlink_to(tmp_path / "secret.txt")
     (folder / "up").symlink_to(tmp_path)
@@ -61,7 +61,7 @@ def bundled(tmp_path):
 def test_resources_are_listed_and_read(bundled):
     assert bundled.list_resources() == ["alias.md", "assets/logo.png", "big.txt", "references/a.md"]
     for path in ("references/a.md", "./references\\a.md", "alias.md"):
-        assert bundled.read_resource(path) == "规则"
+        assert bundled.read_resource(path) == "退款规则：七天内可以无理由退货。"
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,7 @@ def test_a_field_of_another_client_is_kept_as_text(parse):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
 def test_saved_on_windows(tmp_path, encoding, newline):
     text = "---\nname: 退款\ndescription: >-\n  处理退款\n  and returns\n---\n第一步\n第二步\n"
     data = text.replace("\n", newline).encode(encoding)

@@ -1,8 +1,6 @@
 """From a path to text, whichever editor or spreadsheet saved it."""
 
-import codecs
 import os
-import re
 import stat
 
 from ..errors import InputError
@@ -10,18 +8,9 @@ from ..errors import InputError
 MAX_BYTES = 50_000_000
 FilePath = str | os.PathLike[str]
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-    ("\ufeff".encode("gb18030"), "gb18030"),
-)
-_BINARY_STARTS = (b"%PDF-", b"PK\x03\x04", b"\x89PNG", b"\xff\xd8\xff", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
-_CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
-_SAMPLE = 65_536
+# Among all the encodings that it knows, the detector often misjudges a short file. With ASCII on the list, it
+# stops at sound UTF-8; without, it can prefer Windows-1252 for a file whose only wide character is "€".
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "big5", "cp1252"]
 
 
 def read_bytes(path: FilePath, max_bytes: int = MAX_BYTES) -> bytes:
@@ -50,68 +39,11 @@ def read_text(path: FilePath, max_bytes: int = MAX_BYTES) -> str:
 
 
 def decode(data: bytes, name: object) -> str:
-    """Text with `\\n` line ends, from UTF-8, UTF-16, UTF-32, GB18030 (so GBK) or Windows-1252."""
-    binary = InputError(f"{name} is a binary file, not text. Save it as UTF-8 text.")
-    if data.startswith(_BINARY_STARTS):
-        raise binary
-    encoding = _encoding_of(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if _CONTROL.search(data[:_SAMPLE].decode(encoding, "ignore")):
-            raise binary from None
-        line = data[: error.start].decode(encoding, "ignore").count("\n") + 1
-        raise InputError(f"{name}, line {line}: not valid {encoding} text. Save it as UTF-8.") from None
-    if len(_CONTROL.findall(text, 0, _SAMPLE)) > 2 + min(len(text), _SAMPLE) // 100:
-        raise binary
-    if (at := text.find("\x00")) >= 0:
-        line = text.count("\n", 0, at) + 1
-        raise InputError(f"{name}, line {line}: a NUL character, so the file is binary or damaged.")
-    # DOS tools end a file with Ctrl-Z.
-    return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    """Text with `\\n` line ends, from UTF-8, UTF-16, UTF-32, GB18030 (so GBK), Big5 or Windows-1252."""
+    import charset_normalizer
 
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if b"\x00" in data[:_SAMPLE]:
-        return _byte_order(data[:_SAMPLE])
-    try:
-        data.decode("utf-8")
-    except UnicodeDecodeError:
-        return _legacy_encoding(data)
-    return "utf-8"
-
-
-def _byte_order(sample: bytes) -> str:
-    """Without a mark, UTF-16 shows itself in which half of each ASCII character is zero."""
-
-    def ascii_count(encoding: str) -> int:
-        return len(re.findall("[\t\n\r -~]", sample.decode(encoding, "ignore")))
-
-    # Narrow text with a stray NUL is left to be refused as binary.
-    if sample.count(0) < len(sample) // 8 and "\ufffd" not in sample.decode("utf-8", "replace")[:-1]:
-        return "utf-8"
-    best = max(("utf-16-le", "utf-16-be"), key=ascii_count)
-    return best if ascii_count(best) else "utf-8"
-
-
-def _legacy_encoding(data: bytes) -> str:
-    """Statistical detectors misjudge short files, so this asks only: does it read as everyday Chinese?"""
-    sample = b"\n".join(line for line in data.splitlines() if not line.isascii())[:_SAMPLE]
-    as_utf8 = sample.decode("utf-8", "replace")
-    damaged = as_utf8.count("\ufffd")
-    if len(re.findall("[^\x00-\x7f]", as_utf8)) - damaged > 2 * damaged:
-        return "utf-8"  # Mostly sound, so name the damaged line instead of garbling the rest.
-    wide = re.sub("[\x00-\x7f]", "", sample.decode("gb18030", "replace"))
-    everyday = sum(map(_is_everyday, wide))
-    # Traditional characters are not in GB2312, but come in runs, as accented letters do not.
-    in_runs = sum(map(len, re.findall(rb"[\x80-\xff]{4,}", sample))) // 2
-    return "gb18030" if everyday > 0.6 * len(wide) or in_runs > 0.4 * len(wide) else "cp1252"
-
-
-def _is_everyday(character: str) -> bool:
-    """In GB2312, or in GBK's two rows of marks: the former's codec lacks the dashes and the middle dot."""
-    row = character.encode("gbk", "ignore")[:1]
-    return row in (b"\xa1", b"\xa8") or bool(character.encode("gb2312", "ignore"))
+    # A page of a manual may mention a charset that is not its own, so declarations are not looked for.
+    found = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if found is None or "\x00" in str(found):
+        raise InputError(f"{name} is a binary file, or text in an unknown encoding. Save it as UTF-8 text.")
+    return str(found).replace("\r\n", "\n").replace("\r", "\n")
