@@ -49,7 +49,8 @@ def test_mistakes_in_code_are_refused(fields, message):
 @pytest.fixture
 def bundled(tmp_path):
     (tmp_path / "secret.txt").write_text("secret")
-    files = {"references/a.md": "退款规则：七天内可以无理由退货。".encode("gbk"), "assets/logo.png": b"\x89PNG\0", ".env": "KEY=1"}
+    rule = "退款规则：七天内可以无理由退货。"
+    files = {"references/a.md": rule.encode("gbk"), "assets/logo.png": b"\x89PNG\0", ".env": "KEY=1"}
     folder = write_skill(tmp_path, "demo", files=files | {"big.txt": "x" * 1_000_001})
     (folder / "out.txt").symlink_to(tmp_path / "secret.txt")
     (folder / "up").symlink_to(tmp_path)

@@ -7,20 +7,33 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from ..errors import InputError
 
 MAX_UNPACKED_BYTES = 200_000_000
 MAX_COLUMNS = 256
-SEPARATORS = ",\t;|，；"
+MAX_TITLE_ROWS = 50
+SAMPLE = 100_000  # The characters among which a header is looked for.
 Cells = tuple[int, list[str]]
 
+_SEPARATORS = ",\t;|，；"
+# The sniffer sees only ASCII, so two control characters stand in for the full-width marks.
+_AS_ASCII = str.maketrans("，；", "\x01\x02")
+_FROM_ASCII = str.maketrans("\x01\x02", "，；")
 
-def declared_separator(text: str) -> str | None:
-    """The separator that Excel's `sep=` first line names."""
-    found = re.match(r'"?sep=([^"\n])', text, re.IGNORECASE)
-    return found[1] if found else None
+
+def likely_separators(text: str) -> list[str]:
+    """What `csv.Sniffer` sees in each of the first lines. Title rows defeat it when it gets them all at once,
+    and any of the lines may be the header."""
+    found = [","]
+    for line in islice(filter(None, text[:SAMPLE].split("\n")), MAX_TITLE_ROWS):
+        with suppress(csv.Error):
+            dialect = csv.Sniffer().sniff(line[:500].translate(_AS_ASCII), _SEPARATORS.translate(_AS_ASCII))
+            found.append(dialect.delimiter.translate(_FROM_ASCII))
+    return [separator for separator in _SEPARATORS if separator in found]
 
 
 def delimited_rows(text: str, separator: str, name: object, *, strict: bool = True) -> Iterator[Cells]:

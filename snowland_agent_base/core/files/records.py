@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 
 from .decoding import FilePath, decode, read_bytes
-from .grids import SEPARATORS, Cells, declared_separator, delimited_rows, workbook_sheets
-from .tables import MAX_TITLE_ROWS
+from .grids import MAX_TITLE_ROWS, SAMPLE, Cells, delimited_rows, likely_separators, workbook_sheets
 
 Record = tuple[str, list[tuple[str, str]]]  # The file and line, and each cell with its header.
 
@@ -18,13 +17,13 @@ def read_records(path: FilePath) -> list[Record]:
         sheets = workbook_sheets(data, path)
         return [record for title, rows in sheets for record in _records(rows, f"{path}, sheet {title}")]
     text = decode(data, path)
-    separator = declared_separator(text) or max(SEPARATORS, key=lambda mark: _regularity(text, mark))
+    separator = max(likely_separators(text), key=lambda mark: _regularity(text, mark))
     return list(_records(list(delimited_rows(text, separator, path)), str(path)))
 
 
 def _regularity(text: str, separator: str) -> tuple[int, int]:
     """How many of the first rows this separator cuts alike, and into how many cells."""
-    rows = islice(delimited_rows(text[:100_000], separator, "", strict=False), 2 * MAX_TITLE_ROWS)
+    rows = islice(delimited_rows(text[:SAMPLE], separator, "", strict=False), 2 * MAX_TITLE_ROWS)
     widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
 

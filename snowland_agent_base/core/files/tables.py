@@ -10,9 +10,8 @@ from typing import Any
 from ..errors import InputError
 from ..text import normalize
 from .decoding import MAX_BYTES, FilePath, decode, read_bytes
-from .grids import SEPARATORS, Cells, declared_separator, delimited_rows, workbook_sheets
+from .grids import MAX_TITLE_ROWS, SAMPLE, Cells, delimited_rows, likely_separators, workbook_sheets
 
-MAX_TITLE_ROWS = 50
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 
 
@@ -102,8 +101,8 @@ class _Table:
     def from_delimited(self, text: str) -> list[Row]:
         headers = {
             separator: header
-            for separator in dict.fromkeys((declared_separator(text) or "") + SEPARATORS)
-            if (header := self.header(delimited_rows(text[:100_000], separator, self.name, strict=False)))
+            for separator in likely_separators(text)
+            if (header := self.header(delimited_rows(text[:SAMPLE], separator, self.name, strict=False)))
         }
         if not headers:
             raise self.no_header()
