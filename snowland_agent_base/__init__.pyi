@@ -76,7 +76,9 @@ from .store.paging import Page as Page
 from .tools import Tool as Tool
 from .tools import ToolContext as ToolContext
 from .tools import tool as tool
+from .wiring.events import Events as Events
 from .wiring.parts import AgentOptions as AgentOptions
+from .wiring.runs import Runs as Runs
 from .wiring.stream import Stream as Stream
 
 __version__: str

@@ -1,7 +1,7 @@
 """BaseAgent: the five steps in a plain loop."""
 
 from collections.abc import Awaitable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal, TypedDict, Unpack
 
 from pydantic import BaseModel
@@ -17,7 +17,9 @@ from .state.records import EffectRecord, Result
 from .state.turn import Turn
 from .tools import Tool
 from .wiring.attachments import Intake
+from .wiring.events import Events
 from .wiring.parts import AgentParts
+from .wiring.runs import Runs, ThreadState
 from .wiring.stream import Stream
 from .wiring.takeover import TakeoverMethods
 from .wiring.users import Users
@@ -110,6 +112,20 @@ class BaseAgent(AgentParts, TakeoverMethods, Users):
             SubAgent(name, agent.wiring, lambda text: agent.run(text)["answer"], description)
         )
 
+    @cached_property
+    def runs(self) -> Runs:
+        """Start, follow, steer and abort runs by their ids, from any worker."""
+        return Runs(self.wiring, self._request)
+
+    @cached_property
+    def events(self) -> Events:
+        """The stored event log."""
+        return Events(self.wiring)
+
+    def read_thread(self, thread_id: Id) -> ThreadState | None:
+        """A conversation as it stands, even while a run has it; None if there is none with this id."""
+        return self.runs.of_thread(thread_id)
+
     def read_attachment(self, attachment_id: str, thread_id: Id) -> Upload | None:
         """The name, media type and bytes of a file in that thread's messages; None if it has no such file."""
         thread = required_id(thread_id, "thread_id")
@@ -119,6 +135,11 @@ class BaseAgent(AgentParts, TakeoverMethods, Users):
         """Writes that may or may not have happened. Each blocks identical calls until it is settled."""
         effects = self.wiring.store.effects.unknown(checked_id(thread_id, "thread_id"))
         return [effect.to_record() for effect in effects]
+
+    def get_effect(self, effect_id: str) -> EffectRecord | None:
+        """One write as the ledger has it now, or None if there is none with this id."""
+        effect = self.wiring.store.effects.get(required_id(effect_id, "effect_id"))
+        return None if effect is None else effect.to_record()
 
     def settle_effect(self, effect_id: str, *, happened: bool, result: object = None) -> EffectRecord:
         """Close an unknown outcome, once someone has looked it up. The model is told at the next turn."""

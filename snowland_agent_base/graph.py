@@ -105,12 +105,24 @@ class GraphAgent(BaseAgent, ApprovalMethods):
         """
         self.wiring.check()
         results = []
-        for thread_id in self.ledger.leases.abandoned():
+        for thread_id in self.abandoned_threads():
             try:
-                results += waiting.finish(self.wiring.entries.recover(thread_id))
+                results += self.recover_thread(thread_id)
             except Exception as error:
                 log.warning("Could not continue thread %r: %s", thread_id, error)
         return results
+
+    def abandoned_threads(self) -> list[str]:
+        """The threads that `recover` would take on: a run died there, or left steering unanswered."""
+        return list(dict.fromkeys(self.ledger.leases.abandoned() + self.ledger.commands.unanswered_threads()))
+
+    def recover_thread(self, thread_id: Id) -> list[Result]:
+        """Continue one thread's runs that died. It does nothing while another run has the thread."""
+        return waiting.finish(self.arecover_thread(thread_id))
+
+    async def arecover_thread(self, thread_id: Id) -> list[Result]:
+        """As `recover_thread`, on an event loop."""
+        return await self.wiring.entries.recover(required_id(thread_id, "thread_id"))
 
     def get_state(self, thread_id: Id) -> "StateSnapshot":
         """The stored thread. Its `values` hold `messages`, `user_id`, `variables` and `approvals`."""

@@ -84,6 +84,16 @@ async def wait_for(job: Future[Any], timeout: float | None = None, abort: Signal
     return False
 
 
+async def wait_for_any(signals: Sequence[Signal], timeout: float | None = None) -> None:
+    """Wait until one of the signals has fired, or the time is up."""
+    if any(signal.done() for signal in signals):
+        return
+    if blocking():
+        _block(list(signals), timeout)
+    else:
+        await _suspend(list(signals), timeout)
+
+
 def _block(watched: list[Future[Any]], timeout: float | None) -> None:
     if timeout is not None:
         timeout = min(timeout, threading.TIMEOUT_MAX)

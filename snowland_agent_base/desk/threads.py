@@ -32,5 +32,7 @@ async def announce(config: Config, session: Session, kind: str, **fields: object
     """Store the thread as it now stands, and tell the listeners what has happened to it."""
     thread = session.thread
     address = {"run_id": None, "thread_id": thread.id, "user_id": thread.user_id, "agent": config.agent.name}
+    event = cast(Event, {"type": kind, **address, **fields})
+    session.recorder.record(event)
     await session.save()
-    broadcast(config.listeners, cast(Event, {"type": kind, **address, **fields}))
+    broadcast(config.listeners, event)

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from ..core import waiting
-from ..core.errors import Aborted, InputError, ThreadAccessError, ThreadBusyError
+from ..core.errors import Aborted, InputError, SnowlandError, ThreadAccessError, ThreadBusyError
 from ..messages import Message
 from ..state.config import Config
 from ..state.records import Result
@@ -13,9 +13,17 @@ from ..state.store import Opening, Session, Store, Vote
 from ..state.thread import Thread
 from ..state.turn import Turn
 from ..writes import approvals
-from . import endings, recovery, turns
+from . import recovery, turns
 from .channel import Channel
 from .recovery import Unfinished
+
+
+class RepeatedRunError(SnowlandError):
+    """The thread has had a run with this id before. It `is_open` if it has not ended."""
+
+    def __init__(self, run_id: str, *, is_open: bool) -> None:
+        super().__init__(f"Run {run_id!r} has been started before.")
+        self.is_open = is_open
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +36,8 @@ class Request:
     history: list[Message] | None = None
     #: Stores the attachments, once the thread is known to be the user's.
     intake: Callable[[Session], Awaitable[None]] | None = None
+    #: Its caller chose the turn's id, and may send it again.
+    runs_once: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,14 +56,13 @@ class Entries:
             session = await self.store.open(Opening(request.thread_id, request.user_id, patience, abort))
         except Aborted:  # It was aborted while it waited, so it leaves the thread untouched.
             turn.move_to("decide")
-            return await self._complete(
-                self.store.detached(request.thread_id, request.user_id), turn, channel
-            )
+            async with self.store.detached(request.thread_id, request.user_id, recorded=True) as session:
+                return await self._complete(session, turn, channel)
         async with session:
             thread = session.thread
             _check_owner(thread, request.user_id)
-            if turn.is_addressable:
-                endings.refuse_repeat(session, turn.id)
+            if request.runs_once:
+                await _refuse_repeat(session, turn.id)
             if request.intake is not None:
                 await request.intake(session)
             if request.history is not None:
@@ -61,10 +70,12 @@ class Entries:
             if thread.turns or thread.unknown_effect_ids:
                 for left in await recovery.catch_up(self.config, session):
                     await recovery.close(self.config, session, left)
+            await self._answer_late_steering(session)
             result = await self._complete(session, turn, channel)
             while channel and (text := channel.next_message()) is not None:
                 following = Turn(text, turn.context, output_type=turn.output_type)
                 result = await self._complete(session, following, channel)
+            await self._answer_late_steering(session)
             return result
 
     async def resume(self, thread_id: str, approval_id: str | None, vote: Vote, channel: Channel) -> Result:
@@ -115,8 +126,19 @@ class Entries:
         results = []
         for turn, decisions in unfinished:
             results.append(await turns.complete(self._run(session, turn, mode, channel), decisions))
+        results += await self._answer_late_steering(session)
         if session.thread.messages:
             await session.save()  # Catching up may have added messages, though no turn went on.
+        return results
+
+    async def _answer_late_steering(self, session: Session) -> list[Result]:
+        """Steering that was acknowledged as its run ended becomes a turn of its own."""
+        recorder = session.recorder
+        results = []
+        for steering in await session.io(recorder.late_steering) if recorder.steering() else ():
+            recorder.take(steering)
+            turn = Turn(steering.text, steering.context, steering.id)
+            results.append(await turns.complete(self._run(session, turn, "recover", None)))
         return results
 
     async def _complete(self, session: Session, turn: Turn, channel: Channel | None) -> Result:
@@ -129,6 +151,13 @@ class Entries:
             run.abort = channel.abort
             run.listeners = (channel.listen, *run.listeners)
         return run
+
+
+async def _refuse_repeat(session: Session, run_id: str) -> None:
+    thread = session.thread
+    is_open = any(turn.id == run_id for turn in thread.turns)
+    if is_open or (bool(thread.messages) and await session.io(session.recorder.has_run, run_id)):
+        raise RepeatedRunError(run_id, is_open=is_open)
 
 
 def _check_owner(thread: Thread, user_id: str | None) -> None:

@@ -26,6 +26,9 @@ async def catch_up(config: Config, session: Session) -> list[Unfinished]:
     await _tell_of_settled_writes(session)
     unfinished = []
     for turn in session.thread.turns:
+        for record, is_new in await approvals.publish(session, turn, config.approval_ttl):
+            if is_new:  # Its run died between storing the turn and making the request.
+                Run(config, session, turn).emit("approval", approval=plain(record))
         decisions = await approvals.take_decisions(session, turn, config.approval_ttl)
         if turn.can_go_on:
             unfinished.append(Unfinished(turn, decisions))

@@ -17,7 +17,7 @@ from ..state.calls import Call, Held
 from ..state.choices import AgentAction, Choice, checked_action
 from ..state.records import Route
 from ..state.replies import LimitReached, built_in_reply, with_writes
-from ..state.run import Run, Watcher
+from ..state.run import Run
 from ..state.thread import Human
 from ..state.tokens import finish_tokens, retract_tokens
 from ..state.turn import Position, Step
@@ -57,12 +57,12 @@ async def decide(run: Run) -> Position:
     turn = run.turn
     if run.mode == "close" or (turn.until == "one_decision" and turn.steps):
         return "respond"
-    watcher = run.watcher if run.watcher and run.config.takes_steering else None
+    is_steerable = run.config.takes_steering and (run.watcher is not None or run.parent is None)
     while True:
-        if watcher and (settled := await _take_steering(run, watcher)):
+        if is_steerable and (settled := await _take_steering(run)):
             return await _take(run, Choice([settled]))
         choice = await run.config.decide(run)
-        if watcher is None or not watcher.has_steering or not choice.success:
+        if not is_steerable or not _has_steering(run) or not choice.success:
             return await _take(run, choice)
         # Steering came during the model's call, and outdates what the model decided.
         turn.take(Choice(uses_a_round=choice.uses_a_round))
@@ -139,7 +139,7 @@ async def advance(run: Run) -> None:
     try:
         if run.watcher:
             await run.watcher.before_step()
-        if run.is_aborted and step not in ("perceive", "respond"):
+        if _must_stop(run) and step not in ("perceive", "respond"):
             raise Aborted
         turn.move_to(await STEPS[step](run))
     except Aborted:
@@ -188,9 +188,26 @@ def _next_batch(run: Run) -> tuple[list[Call], bool]:
     return batch, True
 
 
-async def _take_steering(run: Run, watcher: Watcher) -> AgentAction | None:
+def _must_stop(run: Run) -> bool:
+    """A stored abort also reaches a run that has no signal to fire."""
+    is_new = run.parent is None and not run.facts.was_aborted
+    return run.is_aborted or (is_new and run.session.recorder.is_aborted(run.id))
+
+
+def _has_steering(run: Run) -> bool:
+    return bool(run.watcher and run.watcher.has_steering) or bool(run.stored_steering())
+
+
+def _next_steering(run: Run) -> str | None:
+    for stored in run.stored_steering():
+        run.session.recorder.take(stored)
+        return stored.text
+    return run.watcher.take_steering() if run.watcher else None
+
+
+async def _take_steering(run: Run) -> AgentAction | None:
     """Add what the user has said meanwhile. Input middleware may settle the turn with an action instead."""
-    while (text := watcher.take_steering()) is not None:
+    while (text := _next_steering(run)) is not None:
         heard = await _through_input_middleware(run, text)
         if isinstance(heard, AgentAction):
             run.turn.steer(None)

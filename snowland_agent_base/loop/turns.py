@@ -8,12 +8,12 @@ from typing import Literal
 from ..core.errors import describe
 from ..core.plain import as_text, plain
 from ..state.calls import Call, Claimed
+from ..state.events import RunStatus
 from ..state.records import ApprovalRecord, Observation, Result
 from ..state.replies import built_in_reply
 from ..state.run import Run, active_run
 from ..writes import approvals
 from ..writes.outcomes import capped, edit_remark, worded
-from . import endings
 
 
 @dataclass(slots=True)
@@ -37,6 +37,8 @@ async def serve(run: Run, walk: Callable[[Run], Awaitable[None]]) -> None:
 async def complete(run: Run, decisions: Sequence[ApprovalRecord] = ()) -> Result:
     """Serve a turn at the top, between its `start` and `end` events. `decisions` came while it waited."""
     started = time.perf_counter()
+    recorder = run.session.recorder
+    recorder.begin(run.turn, run.abort)
     run.emit("start", user_id=run.user_id, resumed=run.turn.next != "perceive")
     try:
         for record in decisions:
@@ -44,10 +46,13 @@ async def complete(run: Run, decisions: Sequence[ApprovalRecord] = ()) -> Result
         await run.config.serve(run)
     except BaseException as error:
         run.emit("error", layer=None, error=describe(error))
-        run.emit("end", result=None, seconds=time.perf_counter() - started)
+        run.emit("end", result=None, status="failed", seconds=time.perf_counter() - started)
+        recorder.finish("failed")
         raise
     result = result_of(run)
-    run.emit("end", result=result, seconds=time.perf_counter() - started)
+    status: RunStatus = "waiting" if run.turn.next == "paused" else "done"
+    run.emit("end", result=result, status=status, seconds=time.perf_counter() - started)
+    recorder.finish(status)
     return result
 
 
@@ -91,7 +96,7 @@ async def conclude(run: Run) -> Literal["paused", "done"]:
 
 async def _pause(run: Run) -> None:
     run.thread.pause_turn(run.turn)
-    await run.session.save()
+    await _save_ending(run)
     # Only now may approvers see a request: the turn that it belongs to is safely stored.
     for record, is_new in await approvals.publish(run.session, run.turn, run.config.approval_ttl):
         run.local(Waits).approvals.append(record)
@@ -103,14 +108,25 @@ async def _end(run: Run) -> None:
     turn = run.turn
     session = run.session
     run.thread.end_turn(turn)
-    if turn.is_addressable:
-        endings.note(run.thread, turn)
-    await session.save()
+    await _save_ending(run)
     if turn.effect_ids and turn.success and run.mode != "recover":
         await session.io(session.store.effects.mark_reported, turn.effect_ids)
 
 
+async def _save_ending(run: Run) -> None:
+    recorder = run.session.recorder
+    if recorder.listeners:
+        recorder.expect(_result_without_messages(run))
+    await run.session.save()
+
+
 def result_of(run: Run) -> Result:
+    result = _result_without_messages(run)
+    result["messages"] = [message.copy() for message in run.thread.messages]
+    return result
+
+
+def _result_without_messages(run: Run) -> Result:
     turn = run.turn
     result: Result = {
         "input": turn.input,
@@ -137,5 +153,4 @@ def result_of(run: Run) -> Result:
         result["action"] = turn.report["action"]
     if turn.calls:  # The turn lives on, so the caller gets a copy.
         result = plain(result)
-    result["messages"] = [message.copy() for message in run.thread.messages]
     return result

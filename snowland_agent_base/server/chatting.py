@@ -6,7 +6,6 @@ from ..core import waiting
 from ..core.errors import InputError, ToolError
 from ..core.inputs import checked_text
 from ..core.plain import new_id, plain
-from ..loop import endings
 from ..state.run import log as logger
 from ..state.thread import Thread
 from ..wiring.stream import Stream
@@ -97,7 +96,9 @@ async def thread(request: Request) -> Json:
     found = await service.runs.thread(thread_id) or (Thread(thread_id, user_id) if starting else None)
     if found is None or found.user_id != user_id:
         raise not_found("thread")
-    statuses: dict[str, str] = dict.fromkeys(endings.ended_ids(found), "done")
+    statuses: dict[str, str] = {}
+    if state := await waiting.call(service.agent.read_thread, thread_id):
+        statuses = {each["run_id"]: "done" for each in state["runs"] if each["status"] == "done"}
     pending = []
     for turn in list(found.turns):
         requests = await waiting.call(stored.requests_of, service.agent, turn)

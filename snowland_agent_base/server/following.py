@@ -32,7 +32,11 @@ async def find_log(request: Request, seen: int = 0) -> RunLog:
     # A log that holds more than this reader may see, or that lags behind what it saw, is of no use to it.
     if log is None or log.view.details > view.details or seen > log.last:
         thread = await runs.thread(thread_id)
-        if thread is None or thread.user_id != user_id or stored.find_turn(thread, turn_id) is None:
+        if (
+            thread is None
+            or thread.user_id != user_id
+            or stored.find_turn(service.agent, thread, turn_id) is None
+        ):
             raise not_found("run")
         log = RunLog(thread_id, turn_id, user_id, view)
         log.adopt(seen)
@@ -61,7 +65,7 @@ async def catch_up(service: "Service", log: RunLog) -> None:
 
 async def _compare(service: "Service", log: RunLog, thread: Thread | None, last: int) -> None:
     agent = service.agent
-    turn = stored.find_turn(thread, log.turn_id) if thread and thread.user_id == log.user_id else None
+    turn = stored.find_turn(agent, thread, log.turn_id) if thread and thread.user_id == log.user_id else None
     requests = await waiting.call(stored.requests_of, agent, turn) if turn else []
     records = await waiting.call(lambda: [stored.read_approval(agent, each) for each in log.awaited])
     if any(record and record["status"] == "expired" for record in requests):

@@ -12,8 +12,7 @@ from ..agent import BaseAgent
 from ..core import waiting
 from ..core.plain import new_id
 from ..graph import GraphAgent
-from ..loop.endings import RepeatedRequestError
-from ..loop.entries import Request
+from ..loop.entries import RepeatedRunError, Request
 from ..state.run import log as logger
 from ..state.thread import Thread
 from ..state.turn import Turn
@@ -36,6 +35,7 @@ class Runs:
         self._jobs: set[Future[Any]] = set()
         self._by_user: Counter[str] = Counter()
         self._answering: dict[str, list[RunLog]] = {}  # The messages being answered, by thread.
+        agent.events.cursor()  # From now on a BaseAgent keeps its events.
         agent.on(lambda event: self._hear(dict(event)))
 
     def __len__(self) -> int:
@@ -80,7 +80,7 @@ class Runs:
 
     def start(self, log: RunLog, text: str, request_id: str) -> bool:
         """Answer a message. False if this worker has had the same request before."""
-        request = Request(Turn(text, {}, log.turn_id, is_addressable=True), log.thread_id, log.user_id)
+        request = Request(Turn(text, {}, log.turn_id), log.thread_id, log.user_id, runs_once=True)
         with self.lock:
             known = self.logs.get(log.thread_id, log.turn_id)
             if known is not None and known.status != "failed":
@@ -101,7 +101,7 @@ class Runs:
         result, refusal = None, None
         try:
             result = dict(await stream.run_to_end())
-        except RepeatedRequestError:
+        except RepeatedRunError:
             pass
         except BaseException as error:
             refusal = refusal_for(error, request_id, self.settings.debug)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..agent import BaseAgent
 from ..graph import GraphAgent
-from ..loop import endings, turns
+from ..loop import turns
 from ..state.run import Run
 from ..state.thread import Thread
 from ..state.turn import Turn
@@ -30,9 +30,14 @@ def is_waiting(requests: list[Json | None]) -> bool:
     return bool(requests) and all(record and record["status"] == "pending" for record in requests)
 
 
-def find_turn(thread: Thread, turn_id: str) -> Turn | None:
+def find_turn(agent: BaseAgent, thread: Thread, turn_id: str) -> Turn | None:
     still_open = next((turn for turn in list(thread.turns) if turn.id == turn_id), None)
-    return still_open or endings.ended_turn(thread, turn_id)
+    record = None if still_open else agent.runs.get(thread.id, turn_id)
+    if record is None or (result := record["result"]) is None:
+        return still_open
+    turn = Turn(result["input"], {}, turn_id, "done", answer=result["answer"], route=result["route"])
+    turn.success = result["success"]
+    return turn
 
 
 def result_of(agent: BaseAgent, thread: Thread, turn: Turn, requests: list[Any]) -> Json:

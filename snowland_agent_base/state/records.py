@@ -201,6 +201,14 @@ class Event(_EventAddress, total=False):
     """Something that happened in a run. Its `type` tells which of the other keys it has."""
 
     depth: int
+    #: In the log: its number within its run, its place among all events, and when it happened.
+    sequence: int
+    cursor: int
+    at: float
+    was_paused: bool
+    after_tentative_tokens: bool
+    status: Literal["running", "waiting", "done", "failed"]
+    message_count: int
     resumed: bool
     text: str
     tentative: bool

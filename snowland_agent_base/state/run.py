@@ -13,6 +13,7 @@ from ..core.plain import Json, JsonObject, plain
 from ..core.text import language_of
 from ..core.workers import Signal
 from ..messages import Message
+from .events import Steering
 from .records import Event, StepRecord, Usage
 from .store import Session
 from .thread import Thread
@@ -81,7 +82,7 @@ class Run:
         self.context = turn.context
         self.parent: Run | None = None
         self.facts = Facts()
-        self.listeners = config.listeners
+        self.listeners = session.recorder.listeners + config.listeners
         self.tracer = config.tracer
         self.watcher: Watcher | None = None
         self.abort: Signal | None = None
@@ -169,6 +170,10 @@ class Run:
     @property
     def is_aborted(self) -> bool:
         return self.abort is not None and self.abort.done()
+
+    def stored_steering(self) -> list[Steering]:
+        """What the user has said to this run through any worker, and the model has yet to read."""
+        return [each for each in self.session.recorder.steering() if each.run_id == self.id]
 
     def emit(self, type: str | Mapping[str, object], /, **fields: object) -> None:
         """Send an event to the run's listeners. A dict alone becomes an event of the type `custom`."""

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple, Protocol, Self, TypeVar, TypeVarTuple
 from ..core.plain import Json, JsonObject
 from ..core.workers import Signal
 from ..messages import Attachment, Upload
+from .events import Events, Recorder
 from .records import ApprovalRecord, EffectRecord, EffectStatus
 from .thread import Thread
 
@@ -168,6 +169,9 @@ class Session(Protocol):
     @property
     def store(self) -> "Store": ...
 
+    @property
+    def recorder(self) -> Recorder: ...
+
     def lease(self) -> Lease: ...
 
     async def io(self, function: Callable[[*Args], T], *args: *Args) -> T:
@@ -208,13 +212,16 @@ class Store(Protocol):
     @property
     def attachments(self) -> Attachments: ...
 
+    @property
+    def events(self) -> Events: ...
+
     async def open(self, opening: Opening) -> Session:
         """Wait for a thread's lease, and load it."""
 
     def read(self, thread_id: str) -> Thread | None:
         """The thread as it stands, without waiting for its lease."""
 
-    def detached(self, thread_id: str | None, user_id: str | None) -> Session:
-        """An empty thread that nobody else sees, and that is never stored."""
+    def detached(self, thread_id: str | None, user_id: str | None, *, recorded: bool = False) -> Session:
+        """An empty thread that nobody else sees, and that is never stored. Its events may be `recorded`."""
 
     def close(self) -> None: ...

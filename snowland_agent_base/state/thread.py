@@ -52,6 +52,8 @@ class Thread:
     variables: JsonObject = field(default_factory=dict)
     #: Reached through `Note`.
     notes: JsonObject = field(default_factory=dict)
+    #: The store's own: events on their way to the log.
+    outbox: JsonObject = field(default_factory=dict)
     #: Its messages in a model's form. Building them again each turn would be slow. Never stored.
     rendered: dict[object, object] = field(default_factory=dict)
 

@@ -49,8 +49,6 @@ class Turn:
     #: `history` where a caller's own messages hold the input already, with calls after it.
     input_from: Literal["user", "history"] = "user"
     until: Literal["answer", "one_decision"] = "answer"
-    #: Its caller may ask for it again by its id, so the thread notes how it ended.
-    is_addressable: bool = False
     attachments: list[Attachment] = field(default_factory=list)
     output_type: OutputType | None = None
 
@@ -100,6 +98,10 @@ class Turn:
 
     def held_calls(self) -> list[Call]:
         return [call for call in self.all_calls() if isinstance(call.state, Held)]
+
+    def identify(self, run_id: str) -> None:
+        """Take the id that its caller chose."""
+        self.id = run_id
 
     def move_to(self, position: Position) -> None:
         self.next = position

@@ -15,7 +15,7 @@ from ..state.turn import Attempt, Turn
 
 FORMAT = 2
 #: The entries of a stored thread that are not turns.
-THREAD_ENTRIES = ("variables", "notes", "thread")
+THREAD_ENTRIES = ("variables", "notes", "thread", "outbox")
 
 
 def encode_thread(thread: Thread) -> dict[str, JsonObject]:
@@ -27,7 +27,12 @@ def encode_thread(thread: Thread) -> dict[str, JsonObject]:
         "last": last and _encode_last(last),
         "unknown": thread.unknown_effect_ids,
     }
-    entries = {"variables": plain(thread.variables), "notes": thread.notes, "thread": own}
+    entries = {
+        "variables": plain(thread.variables),
+        "notes": thread.notes,
+        "thread": own,
+        "outbox": thread.outbox,
+    }
     return entries | {turn.id: _encode_turn(turn) for turn in thread.turns}
 
 
@@ -43,6 +48,7 @@ def decode_thread(entries: dict[str, JsonObject], thread: Thread) -> None:
     thread.unknown_effect_ids = own["unknown"]
     thread.variables = entries["variables"]
     thread.notes = entries["notes"]
+    thread.outbox = entries.get("outbox", {})
     thread.turns = [_decode_turn(entry) for name, entry in entries.items() if name not in THREAD_ENTRIES]
 
 
@@ -64,7 +70,6 @@ def _encode_turn(turn: Turn) -> JsonObject:
         "context": plain(turn.context),
         "input_from": turn.input_from,
         "until": turn.until,
-        "addressable": turn.is_addressable,
         "attachments": turn.attachments,
         "output_type": turn.output_type,
         "messages": turn.messages,
@@ -96,7 +101,6 @@ def _decode_turn(stored: JsonObject) -> Turn:
         context=stored["context"],
         input_from=stored["input_from"],
         until=stored["until"],
-        is_addressable=stored["addressable"],
         attachments=stored.get("attachments", []),
         output_type=stored.get("output_type"),
         messages=stored["messages"],

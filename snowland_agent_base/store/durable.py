@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from datetime import datetime
+from functools import partial
 from typing import Any, Self, TypeVar, TypeVarTuple
 
 from ..core import waiting
@@ -19,9 +20,11 @@ from .checkpointer import Checkpointer
 from .checkpoints import StoredThread
 from .directory import Listing, ThreadCursor, ThreadRecord
 from .effects import EffectTable
+from .event_log import EventLog
 from .ledger import Ledger
 from .memory import MemorySession, busy, detached_session
 from .recent import Recent
+from .recorder import SessionRecorder
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -37,6 +40,7 @@ class DurableStore:
         #: Runs of this process queue here, in order, before they compete for the lease.
         self.locks = waiting.KeyedLock()
         self.cached: Recent[StoredThread] = Recent(CACHED_THREADS)
+        self.events = EventLog(lambda: checkpointer.ledger, is_on=True)
 
     @property
     def ledger(self) -> Ledger:
@@ -117,8 +121,10 @@ class DurableStore:
         erasing.scrub(self.ledger.database)
         erasing.scrub_saver(self.checkpointer.open(), self.ledger.database)
 
-    def detached(self, thread_id: str | None, user_id: str | None) -> MemorySession:
-        return detached_session(thread_id, user_id)
+    def detached(
+        self, thread_id: str | None, user_id: str | None, *, recorded: bool = False
+    ) -> MemorySession:
+        return detached_session(thread_id, user_id, self.events if recorded else None)
 
     def close(self) -> None:
         self.checkpointer.close()
@@ -130,6 +136,7 @@ class DurableSession:
         self.thread = Thread(opening.thread_id or new_id(), opening.user_id)
         self.is_named = opening.thread_id is not None
         self.idle_since = 0.0
+        self.recorder = SessionRecorder(store.events, self.thread)
         self._stored: StoredThread | None = None  # None until it has been loaded.
         self._lease: Lease | None = None
         self._interrupted_call: Future[Any] | None = None
@@ -147,9 +154,16 @@ class DurableSession:
         return self._lease
 
     async def load(self) -> None:
+        await self.io(self._load)
+
+    def _load(self) -> None:
         thread = self.thread
         known = self.store.cached.take(thread.id)
-        stored = await self.io(checkpoints.load, self.store.checkpointer, thread.id, thread.user_id, known)
+        stored = checkpoints.load(self.store.checkpointer, thread.id, thread.user_id, known)
+        recorder = SessionRecorder(self.store.events, stored.thread, self._lease)
+        if stored.head is not None:
+            recorder.load()
+        self.recorder = recorder
         self._stored = stored
         self.thread = stored.thread
         if stored.saved_at:
@@ -169,7 +183,7 @@ class DurableSession:
 
     async def save(self) -> None:
         assert self._stored is not None
-        await self.io(self.store.save, self._stored, self.lease())
+        await self.io(self.recorder.save, partial(self.store.save, self._stored, self.lease()))
 
     def delete(self) -> None:
         """Blocking. The approvals go first, so that none is ever listed without its thread."""
@@ -181,7 +195,9 @@ class DurableSession:
         thread_id = self.thread.id
         self.store.checkpointer.call("delete_thread", thread_id)
         self.store.cached.take(thread_id)
+        self.store.events.forget(thread_id)
         self._stored = StoredThread(Thread(thread_id, None))
+        self.recorder = SessionRecorder(self.store.events, self._stored.thread)
 
     async def __aenter__(self) -> Self:
         return self
@@ -198,21 +214,24 @@ class DurableSession:
                 await self.io(self._release, clean)
         finally:
             self.store.locks.release(self.thread.id)
+            self.recorder.show_endings()
 
     def _release(self, clean: bool) -> None:
         if self._lease is None:
             return
         leases = self.store.ledger.leases
         stored = self._stored
+        is_logged = self.recorder.close(clean=clean)
         if stored is None:
             leases.release(self._lease, unfinished=True)
         elif stored.head is None:
             leases.release(self._lease, forget=True)
         elif clean:
             listing = self.store.listing(stored)
-            unfinished = any(at != "paused" for at in stored.positions)
+            unfinished = not is_logged or any(at != "paused" for at in stored.positions)
             self.store.cached.put(self.thread.id, stored)
             leases.release(self._lease, unfinished=unfinished, listing=listing)
         else:
             # After an error, even a paused turn may hold a decision or a request that only one store has.
-            leases.release(self._lease, unfinished=bool(stored.positions), listing=self.store.listing(stored))
+            unfinished = not is_logged or bool(stored.positions)
+            leases.release(self._lease, unfinished=unfinished, listing=self.store.listing(stored))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .ledger import Ledger
 
 #: Tables whose rows go with their user. Each has the columns `user_id` and `thread_id`.
-PERSONAL_TABLES = ("snowland_attachments", "snowland_handoffs")
+PERSONAL_TABLES = ("snowland_attachments", "snowland_handoffs", "snowland_events", "snowland_commands")
 
 _APPROVAL = [
     "id",

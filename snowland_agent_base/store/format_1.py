@@ -1,6 +1,32 @@
 """Bringing a stored thread from format 1 to format 2. In format 1, a call's state was which keys it had."""
 
+import zlib
+
 from ..core.plain import JsonObject
+from ..state.thread import Thread
+from ..state.turn import Turn
+
+
+def ended_runs(thread: Thread) -> dict[str, Turn]:
+    """The served turns that ended before there was an event log. Format 1 named their texts by checksum."""
+
+    def said(role: str, checksum: int | None) -> str | None:
+        texts = (message["content"] for message in reversed(thread.messages) if message["role"] == role)
+        return next((text for text in texts if zlib.crc32(text.encode()) == checksum), None)
+
+    return {
+        ending["id"]: Turn(
+            said("user", ending["user"]) or "",
+            {},
+            ending["id"],
+            "done",
+            answer=said("assistant", ending["assistant"]),
+            route=ending["route"],
+            success=ending["success"],
+            usage=ending["usage"],
+        )
+        for ending in thread.notes.get("ended", ())
+    }
 
 
 def upgraded(entries: dict[str, JsonObject]) -> dict[str, JsonObject]:
@@ -14,7 +40,6 @@ def _turn(old: JsonObject) -> JsonObject:
     return old | {
         "input_from": "history" if "continues" in old else "user",
         "until": "one_decision" if "once" in old else "answer",
-        "addressable": "served" in old,
         "calls": [_call(call) for call in old["calls"]],
         "attempts": old["tried"],
         "round": old["rounds"],

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 
 from ..core.errors import ConfigurationError
-from . import approvals, attachments, directory, handoffs, leases
-from .database import Database, Row, open_database
+from . import approvals, attachments, directory, events, handoffs, leases
+from .database import Database, Postgres, Row, open_database
 from .effects import UNREPORTED_SECONDS, EffectTable
 from .sealing import Sealer
 
@@ -36,6 +36,7 @@ MIGRATIONS = [
         *leases.SCHEMA,
         *approvals.SCHEMA,
         *handoffs.SCHEMA,
+        *events.SCHEMA,
     ],
 ]
 
@@ -65,6 +66,10 @@ class Ledger:
         self.effects = EffectTable(self._run, self.leases)
         self.approvals = approvals.ApprovalTable(self._run, self.sealer, self.effects)
         self.handoffs = handoffs.HandoffTable(self._run, self.sealer)
+        self.events = events.EventTable(
+            self._run, self.sealer, is_postgres=isinstance(self.database, Postgres)
+        )
+        self.commands = events.CommandTable(self._run, self.sealer)
         self.attachments = attachments.AttachmentTable(
             self._run, self.sealer, is_in_memory=not self.database.shared
         )
@@ -85,6 +90,7 @@ class Ledger:
         self.approvals.forget(thread_id)
         self.handoffs.forget(thread_id)
         self.attachments.forget(thread_id)
+        self.events.forget(thread_id)
 
     def forget_closed_effects(self, thread_id: str) -> None:
         self._run("DELETE FROM snowland_effects WHERE thread_id = ? AND open = 0", (thread_id,))

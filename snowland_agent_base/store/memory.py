@@ -14,8 +14,10 @@ from .approvals import ApprovalTable
 from .attachments import AttachmentTable
 from .directory import ThreadCursor, ThreadRecord, record_of
 from .effects import EffectTable
+from .event_log import EventLog
 from .ledger import Ledger
 from .recent import Recent
+from .recorder import SessionRecorder
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -23,6 +25,8 @@ Args = TypeVarTuple("Args")
 MAX_THREADS = 10_000
 MAX_UNNAMED_THREADS = 200
 MAX_THREAD_MESSAGES = 2_000
+#: A turn takes about two.
+MAX_EVENT_ROWS = 50_000
 
 
 def busy(thread_id: str, seconds: float) -> ThreadBusyError:
@@ -45,6 +49,7 @@ class MemoryStore:
         self._unnamed: Recent[_Kept] = Recent(MAX_UNNAMED_THREADS)
         self._ledger: Ledger | None = None
         self._mutex = threading.Lock()
+        self.events = EventLog(lambda: self.ledger, is_on=False, max_rows=MAX_EVENT_ROWS)
 
     @property
     def ledger(self) -> Ledger:
@@ -74,7 +79,7 @@ class MemoryStore:
         if opening.thread_id is not None:
             self._named.take(thread_id)
             self._unnamed.take(thread_id)
-        return MemorySession(self, thread, is_named=opening.thread_id is not None)
+        return MemorySession(self, thread, self.events, is_named=opening.thread_id is not None)
 
     def release(self, session: "MemorySession") -> None:
         thread = session.thread
@@ -83,8 +88,8 @@ class MemoryStore:
         if thread.messages or thread.turns:
             kept = self._named if session.is_named else self._unnamed
             kept.put(thread.id, _Kept(thread, time.time()))
-        del self._in_use[thread.id]
-        self._locks.release(thread.id)
+        if self._in_use.pop(thread.id, None):  # A detached thread was never in use.
+            self._locks.release(thread.id)
 
     async def lease(self, opening: Opening) -> "MemorySession":
         return await self.open(opening)
@@ -112,30 +117,36 @@ class MemoryStore:
     def erase(self, session: Session) -> None:
         """An empty thread is not kept when it is released."""
         session.thread = Thread(session.thread.id, None)
+        self.events.forget(session.thread.id)
 
     def scrub(self) -> None:
         """There are no files."""
 
-    def detached(self, thread_id: str | None, user_id: str | None) -> "MemorySession":
-        return detached_session(thread_id, user_id)
+    def detached(
+        self, thread_id: str | None, user_id: str | None, *, recorded: bool = False
+    ) -> "MemorySession":
+        return detached_session(thread_id, user_id, self.events if recorded else None)
 
     def close(self) -> None:
         """Nothing is held open."""
 
 
-def detached_session(thread_id: str | None, user_id: str | None) -> "MemorySession":
-    return MemorySession(
-        MemoryStore(), Thread(thread_id or new_id(), user_id), is_named=thread_id is not None
-    )
+def detached_session(thread_id: str | None, user_id: str | None, events: EventLog | None) -> "MemorySession":
+    store = MemoryStore()
+    thread = Thread(thread_id or new_id(), user_id)
+    return MemorySession(store, thread, events or store.events, is_named=thread_id is not None)
 
 
 class MemorySession:
     idle_since = 0.0
 
-    def __init__(self, store: MemoryStore, thread: Thread, *, is_named: bool) -> None:
+    def __init__(self, store: MemoryStore, thread: Thread, events: EventLog, *, is_named: bool) -> None:
         self.store = store
         self.thread = thread
         self.is_named = is_named
+        self.recorder = SessionRecorder(events, thread)
+        if thread.messages:
+            self.recorder.refresh()
         self._lease: Lease | None = None
 
     def lease(self) -> Lease:
@@ -151,14 +162,18 @@ class MemorySession:
 
     async def save(self) -> None:
         """The thread is the live object itself."""
+        if self.recorder.listeners:
+            self.recorder.save(lambda: None)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *error: object) -> None:
         try:
+            self.recorder.close(clean=True)
             if self._lease is not None:
                 self.store.ledger.leases.release(self._lease, forget=True)
                 self.store.ledger.forget_closed_effects(self.thread.id)
         finally:
             self.store.release(self)
+            self.recorder.show_endings()

@@ -61,6 +61,8 @@ class Wiring:
         self.prompt_hook: Callable[[str], PromptHook | None] = lambda name: None
         #: Called when the agent closes, for what is attached to it, such as a journal.
         self.closers: list[Callable[[], object]] = []
+        #: Each waits until what its feature writes in the background is stored.
+        self.flushers: list[Callable[[], object]] = []
         #: The parts that keep something of users, by their name in an export.
         self.user_data: dict[str, UserData] = {}
         self.clock = Clock(self, lambda: self.store)

@@ -226,6 +226,22 @@ class AgentParts:
         """Empty one of this process's caches, or all of them."""
         self.wiring.caches.clear(name)
 
+    def list_tools(self) -> list[Tool]:
+        """Every tool, those of inactive skills included."""
+        tools = self.wiring.tools
+        return list((tools.everything() if self.skills.names else tools.registered()).values())
+
+    def check(self) -> None:
+        """Raise `ConfigurationError` now, rather than at the first message, if the set-up cannot work."""
+        self.wiring.check()
+
+    def flush(self) -> None:
+        """Wait until what is written in the background, such as memories and the journal, is stored."""
+        if self.wiring.recall is not None:
+            self.wiring.recall.flush()
+        for flush in self.wiring.flushers:
+            flush()
+
     def close(self) -> None:
         """Finish writing memories, and close the connections that the agent opened."""
         self.wiring.close()

@@ -5,6 +5,7 @@ from typing import Protocol, runtime_checkable
 
 from ..state.store import Opening, Session, Store
 from ..store.directory import ThreadCursor, ThreadRecord
+from ..store.event_log import EventLog
 from ..store.ledger import Ledger
 
 
@@ -31,6 +32,9 @@ class UserStore(Store, Protocol):
 
     @property
     def ledger(self) -> Ledger: ...
+
+    @property
+    def events(self) -> EventLog: ...
 
     def threads(self, user_id: str, limit: int, after: ThreadCursor | None) -> list[ThreadRecord]: ...
 

@@ -12,7 +12,7 @@ from ..state.middleware import ToolCall
 from ..state.records import Observation, as_observation, failed, succeeded
 from ..state.run import Run
 from ..tools import ArgumentError, Invocation
-from . import effects, gates
+from . import commands, effects, gates
 from .delegation import SubAgent
 from .outcomes import capped, forget_reads, refusal
 
@@ -94,6 +94,8 @@ def _as_passed(run: Run, call: Call, first: Invocation, passed: ToolCall) -> Inv
 
 async def _through_gates(run: Run, call: Call, invocation: Invocation) -> Observation:
     if outcome := await gates.check(run, call, invocation):
+        return outcome
+    if invocation.writes and (outcome := await commands.objection(run, call)):
         return outcome
     work = _execute(run, call, invocation)
     return await (run.tracer.tool(run, work, call) if run.tracer else work)

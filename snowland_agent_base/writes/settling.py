@@ -62,7 +62,7 @@ def _record_late(run: Run, invocation: Invocation, attempt: Future[object]) -> N
             return
         else:
             return
-        _announce([each.config for each in run.lineage()], effects.get(key), "late_result")
+        _announce([each.config for each in run.lineage()], run.session.store, effects.get(key), "late_result")
     except LedgerError as why:
         log.error(
             "The late outcome of effect %s could not be recorded: %s", key, why, extra={"run_id": run.id}
@@ -93,19 +93,24 @@ async def reconciled(run: Run, tool: Tool | None, effect: Effect) -> Effect:
     is_ours = await session.io(session.store.effects.settle, effect.id, happened, found if happened else None)
     settled = await session.io(session.store.effects.get, effect.id) or effect
     if is_ours:
-        _announce([each.config for each in run.lineage()], settled, "reconcile")
+        await session.io(
+            _announce, [each.config for each in run.lineage()], session.store, settled, "reconcile"
+        )
     return settled
 
 
 def settle_by_hand(config: Config, store: Store, effect_id: str, happened: bool, result: object) -> Effect:
     effect = store.effects.settle_by_hand(effect_id, happened, capped(result))
     config.caches.invalidate(effect.user_id)
-    _announce([config], effect, "person")
+    _announce([config], store, effect, "person")
     return effect
 
 
 def _announce(
-    configs: Sequence[Config], effect: Effect | None, by: Literal["person", "reconcile", "late_result"]
+    configs: Sequence[Config],
+    store: Store,
+    effect: Effect | None,
+    by: Literal["person", "reconcile", "late_result"],
 ) -> None:
     """Tell the listeners of the tool's own agent and of those that it serves. There may be no run."""
     if effect is None or effect.status not in ("done", "failed"):
@@ -124,4 +129,5 @@ def _announce(
         "error": effect.error,
         "by": by,
     }
+    store.events.append(event, f"settled {effect.id} {effect.status}")
     broadcast(joined(*(config.listeners for config in configs)), event)

@@ -197,7 +197,7 @@ def test_a_huge_result_is_not_multiplied_in_storage(open_shop, tmp_path):
     for _ in range(5):
         shop.say(agent, "more")
     agent.close()
-    assert sum(file.stat().st_size for file in tmp_path.glob("agent.db*")) < 300_000
+    assert sum(file.stat().st_size for file in tmp_path.glob("agent.db*")) < 400_000
 
 
 HANGS = """

@@ -260,7 +260,7 @@ def test_storage_grows_in_step_with_the_conversation(open_shop):
         for _ in range(32):
             shop.say(agent, "word " * 60)
         sizes += sql(shop.checkpointer, "SELECT sum(length(checkpoint)) FROM checkpoints")[0]
-    assert sizes[2] - sizes[1] < 1.1 * (sizes[1] - sizes[0]) and sizes[2] / 96 < 5000
+    assert sizes[2] - sizes[1] < 1.1 * (sizes[1] - sizes[0]) and sizes[2] / 96 < 7000
 
 
 def test_pruning_spares_whatever_waits(shop):
