@@ -26,6 +26,7 @@ from .execution import calculator as calculator
 from .execution import evaluate_expression as evaluate_expression
 from .execution.http import http_tool as http_tool
 from .execution.mcp import mcp_tools as mcp_tools
+from .execution.openapi import openapi_tools as openapi_tools
 from .flow import Flow as Flow
 from .graph import GraphAgent as GraphAgent
 from .journal import Journal as Journal

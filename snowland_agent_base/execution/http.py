@@ -9,10 +9,11 @@ from ..core.errors import ConfigurationError
 from ..core.plain import JsonObject, plain
 from ..tools import Effect, Tool, ToolContext, as_tool
 from ..tools.json_schema import check_shape, tidy
+from .request_parts import Encoder
 from .secrets import Values
 from .url_template import UrlTemplate
 
-_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
+_METHODS = ("GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE")
 
 Parameters = JsonObject | type[BaseModel] | None
 
@@ -27,13 +28,15 @@ def http_tool(
     query: Mapping[str, object] | None = None,
     effect: Effect | None = None,
     idempotency_header: str | None = "Idempotency-Key",
+    encode: Encoder | None = None,
     **options: Any,
 ) -> Tool:
     """A tool that calls one endpoint. GET and HEAD read; other methods write, unless `effect` says otherwise.
 
     Arguments fill the URL's `{placeholders}`. The others in `parameters` (a JSON Schema or a pydantic model)
     become the JSON body of a POST, PUT or PATCH, or else the query. The model never sees `headers` and
-    `query`, which go with every request. The other options are those of `Tool`.
+    `query`, which go with every request. `encode` places the arguments in another way.
+    The other options are those of `Tool`.
     """
     from .http_endpoint import READING_METHODS, Endpoint  # It loads the HTTP library.
 
@@ -41,7 +44,7 @@ def http_tool(
     if method not in _METHODS:
         raise ConfigurationError(f"Tool {name!r} has the method {method!r}; use {', '.join(_METHODS)}.")
     effect = effect or ("read" if method in READING_METHODS else "write")
-    endpoint = Endpoint(method, url, headers or {}, query or {}, effect, idempotency_header)
+    endpoint = Endpoint(method, url, headers or {}, query or {}, effect, idempotency_header, encode)
 
     def request(*, _tool_context: ToolContext | None = None, **arguments: object) -> object:
         return endpoint.call(plain(arguments), _tool_context or ToolContext(), made.timeout)

@@ -14,6 +14,7 @@ from ..core.errors import ConfigurationError, OutcomeUnknownError, ToolError, de
 from ..core.plain import JsonObject, as_text, plain, to_json
 from ..core.text import excerpt
 from ..tools import WRITING, Effect, ToolContext
+from .request_parts import Encoder, RequestParts
 from .secrets import Secrets, Values, checked_headers, revealed, url_login
 from .url_template import UrlTemplate
 
@@ -23,7 +24,7 @@ CONNECT_SECONDS = 10.0
 # A write is listened to for this long even after its timeout, so that a late reply can still be recorded.
 LATE_SECONDS = 300.0
 
-READING_METHODS = ("GET", "HEAD")
+READING_METHODS = ("GET", "HEAD", "OPTIONS")
 _BODY_METHODS = ("POST", "PUT", "PATCH")
 _TRY_LATER = (408, 425, 429)
 _BINARY = ("image/", "audio/", "video/", "application/pdf", "application/zip", "application/octet-stream")
@@ -50,6 +51,7 @@ class Endpoint:
         query: Mapping[str, object],
         effect: Effect,
         key_header: str | None,
+        encode: Encoder | None = None,
     ) -> None:
         self.url = UrlTemplate(url, {key: plain(revealed(value)) for key, value in query.items()})
         try:
@@ -64,6 +66,7 @@ class Endpoint:
         self._writes = effect in WRITING
         self._only_reads = method in READING_METHODS and not self._writes
         self._key_header = key_header
+        self._encode = encode or self._as_json_or_query
         if not callable(headers):
             checked_headers(headers)
 
@@ -73,7 +76,9 @@ class Endpoint:
         patience = max(timeout or 0, LATE_SECONDS) if self._writes else timeout or LATE_SECONDS
         # Well inside the tool's timeout, so that an unreachable server is a failure, not an unknown.
         connect = min(CONNECT_SECONDS, (timeout or patience) / 2)
-        request = self._request(arguments, checked_headers(headers), context.idempotency_key)
+        request = self._request(
+            self._encode(arguments, context), checked_headers(headers), context.idempotency_key
+        )
         request.extensions["timeout"] = httpx2.Timeout(patience, connect=connect).as_dict()
         try:
             return self._exchange(request, time.monotonic() + patience, secrets)
@@ -83,20 +88,22 @@ class Endpoint:
             failure = self._unsure(f"No whole reply from {self.url.host}: {secrets.hide(describe(error))}")
         raise failure  # Outside the handlers: the original holds the request, and with it the secrets.
 
-    def _request(self, arguments: JsonObject, given: dict[str, str], key: str) -> httpx2.Request:
+    def _as_json_or_query(self, arguments: JsonObject, context: ToolContext) -> RequestParts:
         rest = {name: value for name, value in arguments.items() if name not in self.url.names}
+        if self._method in _BODY_METHODS:
+            return RequestParts(arguments, {}, {"content-type": "application/json"}, to_json(rest).encode())
+        return RequestParts(arguments, rest, {}, None)
+
+    def _request(self, parts: RequestParts, given: dict[str, str], key: str) -> httpx2.Request:
         headers = {"accept": "application/json, */*;q=0.8", "user-agent": "snowland-agent-base"}
         if self._writes and self._key_header and key:
             headers[self._key_header.lower()] = key
-        has_body = self._method in _BODY_METHODS
-        if has_body:
-            headers["content-type"] = "application/json"
         try:
             return httpx2.Request(
                 self._method,
-                self.url.fill(arguments, {} if has_body else rest),
-                headers=headers | url_login(self._given_url) | given,
-                content=to_json(rest).encode() if has_body else None,
+                self.url.fill(parts.path, parts.query),
+                headers=headers | parts.headers | url_login(self._given_url) | given,
+                content=parts.content,
             )
         except httpx2.InvalidURL:
             raise ToolError("The arguments make a URL that is too long or invalid.") from None

@@ -27,8 +27,8 @@ _VALUE_TYPES = {
     list: "array",
     dict: "object",
 }
-_SCHEMA_MAPS = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
-_SCHEMA_VALUES = (
+SCHEMA_MAPS = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
+SCHEMA_VALUES = (
     *("items", "prefixItems", "additionalItems", "contains", "additionalProperties", "propertyNames"),
     *("not", "anyOf", "oneOf", "allOf", "if", "then", "else"),
 )
@@ -51,10 +51,10 @@ def tidy(schema: Any, depth: int = 0) -> Any:
     }
     _mend_required(tidied)
     _mend_older_drafts(tidied)
-    for key in _SCHEMA_MAPS:
+    for key in SCHEMA_MAPS:
         if isinstance(tidied.get(key), dict):
             tidied[key] = {name: tidy(value, depth + 1) for name, value in tidied[key].items()}
-    for key in _SCHEMA_VALUES:
+    for key in SCHEMA_VALUES:
         if key in tidied:
             tidied[key] = tidy(tidied[key], depth + 1)
     _mend_type(tidied)

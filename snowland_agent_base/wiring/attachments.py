@@ -1,18 +1,15 @@
 """Taking in a message's attachments, once its run holds the thread and is known to be the owner's."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from ..core import waiting
 from ..core.attachments import AttachmentLimits, Download, checked_upload, upload_of
-from ..core.errors import InputError
+from ..core.download import download
 from ..messages import Attachment, Message, Upload
 from ..state.store import Session
 from ..state.turn import Turn
-
-DOWNLOAD_SECONDS = 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,25 +50,5 @@ class Intake:
 
 
 def _download(url: str, limits: AttachmentLimits) -> Upload:
-    """Errors name only the file, since a URL may hold a signature."""
-    import httpx2
-
-    deadline = time.monotonic() + DOWNLOAD_SECONDS
-    data = bytearray()
-    name = ""
-    try:
-        name = unquote(urlsplit(url).path.rpartition("/")[2])
-        with httpx2.stream("GET", url, timeout=DOWNLOAD_SECONDS, follow_redirects=True) as response:
-            if not response.is_success:
-                raise ConnectionError(f"HTTP {response.status_code}")
-            for chunk in response.iter_bytes():
-                data += chunk
-                if len(data) > limits.max_bytes:
-                    break
-                if time.monotonic() > deadline:
-                    raise ConnectionError(f"it takes more than {DOWNLOAD_SECONDS:g} s")
-    except ConnectionError as error:
-        raise InputError(f"Cannot download the attachment {name!r}: {error}.") from None
-    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
-        raise InputError(f"Cannot download the attachment {name!r}: {type(error).__name__}.") from None
-    return checked_upload(name, bytes(data), limits)
+    name = unquote(urlsplit(url).path.rpartition("/")[2])
+    return checked_upload(name, download(url, f"the attachment {name!r}", limits.max_bytes), limits)
