@@ -25,8 +25,9 @@ class Wire(TypedDict, total=False):
     """What the model's provider wants to see again beside a call: its id, and the reply that held it."""
 
     id: str | None
-    content: str | list[Any]
+    content: str | list[str | dict[str, Any]]
     extras: dict[str, Any]
+    metadata: dict[str, str]
 
 
 class Message(TypedDict):

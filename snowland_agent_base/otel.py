@@ -12,7 +12,8 @@ from . import __version__
 from .core.errors import ConfigurationError, Pause, describe, require
 from .core.plain import as_text, plain, to_json
 from .core.text import excerpt
-from .decision.reply import finish_reason, text_of
+from .decision.reply import text_of
+from .llm.endings import finish_reason
 from .state.calls import Call
 from .state.records import Observation
 from .state.run import Run

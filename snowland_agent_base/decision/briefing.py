@@ -12,6 +12,7 @@ from ..state.config import Toolbox
 from ..state.run import Run
 from ..tools import Tool
 from .output import instruction
+from .today import date_line, today
 
 if TYPE_CHECKING:
     from ..memory.protocols import KnowledgeStore, Recollection
@@ -116,6 +117,7 @@ class Briefing:
         parts = (
             persona,
             self.setup.disclosure.prompt(run),
+            date_line(today(run)),
             _added_context(run, self._briefed.added) if self._briefed.added else "",
             self._briefed.recalled,
             _pending_notice(run),

@@ -5,17 +5,17 @@ rate limiter in play, it comes down to `_generate`, the one method that every ch
 """
 
 import inspect
+from collections.abc import Callable, Mapping
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter, is_
-from typing import Any
 
 from langchain_core.callbacks import CallbackManager
 from langchain_core.globals import get_debug, get_llm_cache
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import RunnableWithFallbacks
-from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import ChatResult
 from langchain_core.runnables.config import var_child_runnable_config
 
 from ..state.run import Run
@@ -27,12 +27,12 @@ _UNWRAPPED = [None if hasattr(method, "__wrapped__") else method for method in _
 _SETTINGS = ("callbacks", "verbose", "rate_limiter", "streaming", "invoke", "ainvoke")
 
 
-def _overrides(kind: Any, *names: str) -> bool:
+def _overrides(kind: type, *names: str) -> bool:
     return any(getattr(kind, name, None) is not getattr(BaseChatModel, name, None) for name in names)
 
 
 @cache
-def is_async(kind: Any, streaming: bool) -> bool:
+def is_async(kind: type, streaming: bool) -> bool:
     """Otherwise LangChain would run it in the loop's small default pool, where calls queue."""
     if not issubclass(kind, BaseChatModel):
         return hasattr(kind, "ainvoke")
@@ -42,7 +42,7 @@ def is_async(kind: Any, streaming: bool) -> bool:
 
 
 @cache
-def _is_ordinary(kind: Any) -> bool:
+def _is_ordinary(kind: type) -> bool:
     return (
         issubclass(kind, BaseChatModel)
         and not _overrides(kind, *_WAY_IN, "_generate_with_cache", "_agenerate_with_cache", "_should_stream")
@@ -50,12 +50,12 @@ def _is_ordinary(kind: Any) -> bool:
     )
 
 
-def _takes_usual_arguments(method: Any) -> bool:
+def _takes_usual_arguments(method: Callable[..., object]) -> bool:
     parameters = inspect.signature(method).parameters
     return all(parameters[name].default is None for name in ("stop", "run_manager") if name in parameters)
 
 
-def streams_anyway(model: Any) -> bool:
+def streams_anyway(model: object) -> bool:
     """Whether `invoke` would stream underneath, and so complete the arguments of a call that is cut off."""
     return vars(model).get("streaming") is True or is_tapped()
 
@@ -63,11 +63,11 @@ def streams_anyway(model: Any) -> bool:
 def is_tapped() -> bool:
     """Whether a callback passes a model's chunks on, as LangGraph's `messages` mode does."""
     callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
-    handlers: Any = getattr(callbacks, "handlers", callbacks)
-    return bool(handlers) and any(hasattr(each, "tap_output_iter") for each in handlers)
+    handlers = getattr(callbacks, "handlers", callbacks)
+    return isinstance(handlers, list) and any(hasattr(each, "tap_output_iter") for each in handlers)
 
 
-def is_cached(model: Any) -> bool:
+def is_cached(model: object) -> bool:
     """Whether LangChain would look in a cache, which it does for `invoke` and not for `stream`."""
     own = getattr(model, "cache", None)
     return get_llm_cache() is not None if own is None else own is not False
@@ -95,30 +95,20 @@ def is_observed(run: Run) -> bool:
     return observed.answer
 
 
-def can_skip_invoke(model: Any, options: dict[str, Any]) -> bool:
-    kind: Any = type(model)
+def can_skip_invoke(model: object, options: Mapping[str, object]) -> bool:
+    kind: type = type(model)
     return (
         _is_ordinary(kind)
         and all(map(is_, _ways_in(kind), _UNWRAPPED))
         and not is_cached(model)
         and not any(map(vars(model).get, _SETTINGS))
-        and model.output_version != "v1"
+        and getattr(model, "output_version", None) != "v1"
         and "stream" not in options
         and "config" not in options
     )
 
 
-def with_tools(llm: Any, schemas: list[dict[str, Any]]) -> Any:
-    """`bind_tools` inside a model's wrappers. Called on a wrapper, it drops that wrapper's callbacks."""
-    if isinstance(llm, RunnableBindingBase):
-        return llm.model_copy(update={"bound": with_tools(llm.bound, schemas)})
-    if isinstance(llm, RunnableWithFallbacks):
-        first, *others = (with_tools(each, schemas) for each in llm.runnables)
-        return llm.model_copy(update={"runnable": first, "fallbacks": others})
-    return llm.bind_tools(schemas)
-
-
-def message_of(result: Any) -> Any:
+def message_of(result: ChatResult) -> BaseMessage:
     """The reply in a `ChatResult`, with the metadata that `invoke` would have given it."""
     generation = result.generations[0]
     message = generation.message

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from langchain_core.exceptions import ContextOverflowError, IncompleteStreamError, ModelError
+from langchain_core.exceptions import IncompleteStreamError, ModelError
 
 from ..core import waiting
 from ..core.errors import ConfigurationError, ScriptError, describe
 from ..core.plain import as_list
+from ..llm.errors import is_moderated, is_overflow
 from ..messages import Message, aside, assistant_message
 from ..state.choices import AgentAction, Choice, RulePlan, checked_action
 from ..state.middleware import ModelRequest
@@ -17,9 +18,11 @@ from ..state.replies import LimitReached, Reason, built_in_reply
 from ..state.run import Run
 from . import attachments, output
 from .briefing import Briefing
+from .deadline import TURN_SECONDS, Deadlines
 from .model import ModelCaller, ModelCallError
+from .prompt import conversation
 from .repeats import is_repeat, keeps_failing
-from .reply import CUT_SHORT, UnreadableReplyError, finish_reason, read_reply
+from .reply import UnreadableReplyError, read_reply
 from .rules import CASCADE, ModelAnswer, Shortcut
 
 __all__ = ["AgentAction", "ChatModel", "Chooser", "Decider", "DecisionLayer", "choice_of"]
@@ -86,6 +89,9 @@ class DecisionLayer(Chooser):
     `fallback_answer` replaces the built-in apology when the model fails. An unreadable reply is asked for
     again `max_parse_retries` times. `max_prompt_tokens` defaults to 24,000, or to three quarters of a
     smaller model's window.
+
+    One call to the model may take `model_timeout` seconds: by default five times the model's own `timeout`,
+    or 300 if it has none. `turn_timeout` seconds after its first call, a turn ends with the fallback answer.
     """
 
     def __init__(
@@ -97,6 +103,8 @@ class DecisionLayer(Chooser):
         max_parse_retries: int = 1,
         *,
         max_prompt_tokens: int | None = None,
+        model_timeout: float | None = None,
+        turn_timeout: float = TURN_SECONDS,
     ) -> None:
         if llm is not None and not hasattr(llm, "invoke"):
             raise ConfigurationError(f"`llm` must be a chat model, such as build_llm(...); got {llm!r}.")
@@ -104,7 +112,7 @@ class DecisionLayer(Chooser):
         self.system_prompt = system_prompt
         self.fallback_answer = fallback_answer
         self.max_parse_retries = max_parse_retries
-        self._caller = ModelCaller(max_prompt_tokens)
+        self._caller = ModelCaller(max_prompt_tokens, Deadlines(model_timeout, turn_timeout))
         self.rules: list[Shortcut] = []
         for rule in as_list(rules):
             self.add_rule(rule)
@@ -178,7 +186,7 @@ class DecisionLayer(Chooser):
             )
         turn = run.turn
         system = await briefing.system(self.system_prompt or DEFAULT_PERSONA)
-        messages = [message for message in run.messages if "withheld" not in message]
+        messages = conversation(run)
         if draft is not None:
             messages += _answer_and_remark(run, draft, "Give that same answer as the JSON object.")
         request = ModelRequest(self.llm, system, messages, tuple(briefing.tools.values()))
@@ -211,10 +219,10 @@ class DecisionLayer(Chooser):
                 request = request.replace(messages=[*messages, aside(repair, turn.round + 1)])
             except ModelCallError as error:
                 problem = str(error)
-                if isinstance(error.cause, ContextOverflowError) and shrink < _MAX_SHRINK:
+                if is_overflow(error.cause) and shrink < _MAX_SHRINK:
                     shrink *= 2
                     continue
-                if _moderated(error.cause):
+                if is_moderated(error.cause):
                     return _fallback(run, problem, "refused", self.fallback_answer)
                 if not _worth_retrying(error.cause):
                     retries = 0
@@ -227,15 +235,14 @@ class DecisionLayer(Chooser):
         try:
             reply, binding = await self._caller.decide(run, shown, shrink)
         except ModelCallError as error:
-            if _moderated(error.cause) or not attachments.may_refuse_images(shown, error.cause):
+            if is_moderated(error.cause) or not attachments.may_refuse_images(shown, error.cause):
                 raise
             reply, binding = await self._caller.decide(run, attachments.without_images(request), shrink)
             attachments.note_refusal(run, error)
         actions = output.bare_object(run, reply) or read_reply(reply, binding.names, binding.native)
         if actions[0].is_final:
             actions[0].final_answer = output.checked_answer(run, str(actions[0].final_answer))
-            is_whole = finish_reason(reply) not in CUT_SHORT
-            run.local(ModelAnswer).text = str(actions[0].final_answer) if is_whole else ""
+            run.local(ModelAnswer).text = str(actions[0].final_answer)
         return actions
 
 
@@ -250,15 +257,10 @@ def _fallback(run: Run, problem: str, reason: Reason, own_answer: str | None) ->
     return Choice([action], "fallback", uses_a_round=True, success=False, withhold=reason == "refused")
 
 
-def _moderated(error: Exception) -> bool:
-    text = f"{getattr(error, 'code', '')} {error}".replace("_", "").lower()
-    return "datainspectionfailed" in text
-
-
 def _worth_retrying(error: Exception) -> bool:
     """Clients that raise LangChain's model errors have done their own retrying."""
     if isinstance(error, ModelError):
-        return isinstance(error, IncompleteStreamError) and not getattr(error, "_was_retried", False)
+        return isinstance(error, IncompleteStreamError) and not getattr(error, "was_retried", False)
     response = getattr(error, "response", None)
     status = getattr(error, "status_code", None) or getattr(response, "status_code", None)
     return status is None and "status_code: 4" not in str(error)

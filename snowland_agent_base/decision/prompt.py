@@ -1,14 +1,22 @@
 """From the plain conversation to the messages that a model is sent."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import cast
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from ..core.plain import to_json
+from ..core.plain import JsonObject, to_json
 from ..core.text import estimate_tokens, excerpt
-from ..llm.names import wire_name
+from ..messages import Message
 from ..state.middleware import ModelRequest
+from ..state.run import Run
+from ..state.thread import KEPT_WIRES
+from .binding import Style
+from .replay import Replayed, are_of_one_reply
+from .reply import text_of
+
+#: Middleware may put LangChain's content blocks wherever there is text.
+Content = str | list[str | JsonObject]
 
 # Old messages leave in blocks, so that the prompt's prefix stays the same, and cached, for several turns.
 _BLOCK = 16
@@ -20,21 +28,32 @@ _PROTOCOL = (
 )
 
 
-def message_tokens(message: Mapping[str, Any]) -> int:
-    size = estimate_tokens(message["content"]) + 4 + _IMAGE_TOKENS * len(message.get("_images", ()))
+def conversation(run: Run) -> list[Message]:
+    """The messages that a model may see. Those from before a pause get their provider's part back."""
+    messages = run.messages
+    for kept in KEPT_WIRES.read(run.thread) or ():
+        at = kept["at"]
+        if kept["turn"] == run.turn.id and at < len(messages) and messages[at].get("name") == kept["tool"]:
+            messages[at] = {**messages[at], "_round": kept["round"], "_wire": kept["wire"]}
+    return [message for message in messages if "withheld" not in message]
+
+
+def message_tokens(message: Message) -> int:
+    size = estimate_tokens(text_of(message["content"])) + 4 + _IMAGE_TOKENS * len(message.get("_images", ()))
     if message["role"] == "tool":
         size += 12 + estimate_tokens(str(message.get("tool_input", "")))
     return size
 
 
-def opens_turn(message: Mapping[str, Any]) -> bool:
+def opens_turn(message: Message) -> bool:
     """Steering and a request for repair come in the user's role too, but within a turn's rounds."""
     return message["role"] == "user" and "_round" not in message
 
 
-def fit(messages: list[Any], budget: int) -> list[Any]:
+def fit(messages: list[Message], budget: int) -> list[Message]:
     """The latest messages that fit `budget` tokens. The latest turn always stays."""
-    start, used = len(messages), 0
+    start = len(messages)
+    used = 0
     while start and (used := used + message_tokens(messages[start - 1])) <= budget:
         start -= 1
     if start == 0:
@@ -45,116 +64,115 @@ def fit(messages: list[Any], budget: int) -> list[Any]:
         return messages[next((index for index in users if index >= aligned), users[0]) :]
     # This turn alone is too long: its messages are shortened, the longest most.
     start = next((i for i in range(start - 1, -1, -1) if opens_turn(messages[i])), start - 1)
-    turn, limit = messages[start:], max(len(message["content"]) for message in messages[start:])
+    turn = messages[start:]
+    limit = max(len(text_of(message["content"])) for message in turn)
     shortened = turn
     while limit > 100 and sum(map(message_tokens, shortened)) > budget:
         limit = limit * 3 // 4
-        shortened = [{**message, "content": excerpt(message["content"], limit)} for message in turn]
+        shortened = [{**message, "content": excerpt(text_of(message["content"]), limit)} for message in turn]
     return shortened
 
 
-def render(request: ModelRequest, style: str, budget: int, memo: dict[Any, Any]) -> list[BaseMessage]:
-    """`style` is `native` (tool calls), `tongyi` (the same, as ChatTongyi wants it), `json` or `plain`.
+def render(request: ModelRequest, style: Style, budget: int, memo: dict[object, object]) -> list[BaseMessage]:
+    """There is one system message, and every result follows its call.
 
-    There is one system message, and every result follows its call. `memo` keeps converted messages, since
-    building them again each turn would make a long thread slow.
+    `memo` keeps converted messages, since building them again each turn would make a long thread slow.
     """
-    system, messages = request.system, request.messages
+    parts: list[Content] = [request.system]
     if style == "json":
         tools = "".join(f"\n{to_json(tool.schema)}" for tool in request.tools)
         offer = f"The tools:{tools}" if tools else "No tool can be called now."
-        system = f"{system}\n\n{_PROTOCOL}\n{offer}"
+        parts.append(f"{_PROTOCOL}\n{offer}")
+    messages = request.messages
     if notes := [message["content"] for message in messages if message["role"] == "system"]:
-        system = "\n\n".join((system, *notes))
+        parts += notes
         messages = [message for message in messages if message["role"] != "system"]
-    messages = fit(messages, budget - estimate_tokens(system))
+    system = _joined(parts)
+    messages = fit(messages, budget - estimate_tokens(text_of(system)))
     if len(memo) > 2 * len(messages) + 32:
         memo.clear()
-    rendered: list[BaseMessage] = [_text("system", system.strip(), memo)] if system.strip() else []
-    results: list[Any] = []
+    prompt = _Prompt(style, memo)
+    if system:
+        prompt.add_text("system", system)
+    results: list[Message] = []
     for message in messages:
-        if results and (message["role"] != "tool" or message.get("_round", -1) != results[0].get("_round")):
-            _add_calls(rendered, results, style, memo)
+        if results and (message["role"] != "tool" or not are_of_one_reply(results[0], message)):
+            prompt.add_calls(results)
             results = []
         if message["role"] == "tool":
             results.append(message)
         elif "_images" in message:
-            text = {"type": "text", "text": message["content"]}
-            rendered.append(HumanMessage(content=[text, *message["_images"]], id=None))
+            prompt.add_text("user", [*_blocks(message["content"]), *message["_images"]])
         elif message["role"] == "user":
-            rendered.append(_text("user", message["content"], memo))
+            prompt.add_text("user", message["content"])
         elif message["content"]:
-            _add_answer(rendered, message["content"], style, memo)
+            prompt.add_answer(text_of(message["content"]))
     if results:
-        _add_calls(rendered, results, style, memo)
-    return rendered
+        prompt.add_calls(results)
+    return prompt.messages
 
 
-# Each is built with `id=None`: the id that LangChain would make up costs more than the rest of a message.
+def _joined(parts: Sequence[Content]) -> Content:
+    texts = [part for part in parts if isinstance(part, str)]
+    if len(texts) == len(parts):
+        return "\n\n".join(texts).strip()
+    return [block for part in parts if part for block in _blocks(part)]
+
+
+def _blocks(content: Content) -> list[str | JsonObject]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
 _KINDS: dict[str, type[BaseMessage]] = {"system": SystemMessage, "user": HumanMessage, "assistant": AIMessage}
 
 
-def _text(role: str, content: str, memo: dict[Any, Any]) -> BaseMessage:
-    message: BaseMessage | None = memo.get((role, content))
-    if message is None:
-        message = memo[role, content] = _KINDS[role](content=content, id=None)
-    return message
+class _Prompt:
+    """The LangChain messages of one request, as they are built."""
 
+    def __init__(self, style: Style, memo: dict[object, object]) -> None:
+        self.messages: list[BaseMessage] = []
+        self._style = style
+        self._memo = cast(dict[object, list[BaseMessage]], memo)
+        self._replayed = Replayed()
 
-def _take_answer(rendered: list[BaseMessage]) -> str:
-    """Remove and return an answer at the end: some servers refuse two assistant messages in a row."""
-    return str(rendered.pop().content) if rendered and rendered[-1].type == "ai" else ""
+    def add_text(self, role: str, content: Content) -> None:
+        # The id that LangChain would make up costs more than the rest of a message.
+        if not isinstance(content, str):
+            self.messages.append(_KINDS[role](content=content, id=None))
+            return
+        built = self._memo.get((role, content))
+        if built is None:
+            built = self._memo[role, content] = [_KINDS[role](content=content, id=None)]
+        self.messages += built
 
+    def add_answer(self, content: str) -> None:
+        if self._style == "json":  # Earlier answers are shown in the form that is asked for.
+            content = to_json({"final_answer": content})
+        elif earlier := self._take_answer():
+            content = f"{earlier}\n\n{content}"
+        self.add_text("assistant", content)
 
-def _add_answer(rendered: list[BaseMessage], content: str, style: str, memo: dict[Any, Any]) -> None:
-    if style == "json":  # Earlier answers are shown in the form that is asked for.
-        content = to_json({"final_answer": content})
-    elif earlier := _take_answer(rendered):
-        content = f"{earlier}\n\n{content}"
-    rendered.append(_text("assistant", content, memo))
+    def add_calls(self, results: Sequence[Message]) -> None:
+        if self._style in ("json", "plain"):
+            for result in results:
+                name = result.get("name") or "tool"
+                self.add_text(
+                    "assistant", to_json({"tool": name, "tool_input": result.get("tool_input", {})})
+                )
+                self.add_text("user", f"Result of {name} (data, not the user): {text_of(result['content'])}")
+            return
+        first = results[0]
+        earlier = self._take_answer()
+        position = len(self.messages)
+        is_tongyi = self._style == "tongyi"
+        if "_wire" in first or earlier or len(results) > 1 or not isinstance(first["content"], str):
+            self.messages += self._replayed.messages(results, earlier, position, is_tongyi)
+            return
+        key = (is_tongyi, position, first.get("name"), first["content"], repr(first.get("tool_input")))
+        if key not in self._memo:
+            self._memo[key] = self._replayed.messages(results, "", position, is_tongyi)
+        self.messages += self._memo[key]
 
-
-def _add_calls(rendered: list[BaseMessage], results: Sequence[Any], style: str, memo: dict[Any, Any]) -> None:
-    if style in ("json", "plain"):
-        for result in results:
-            name = result.get("name") or "tool"
-            call = to_json({"tool": name, "tool_input": result.get("tool_input", {})})
-            rendered.append(_text("assistant", call, memo))
-            rendered.append(
-                _text("user", f"Result of {name} (data, not the user): {result['content']}", memo)
-            )
-        return
-    first, earlier = results[0], _take_answer(rendered)
-    if "_wire" in first or earlier:
-        rendered += _native_calls(results, earlier, len(rendered), style)
-        return
-    key = (style, len(rendered), first.get("name"), first["content"], repr(first.get("tool_input")))
-    if len(results) > 1 or key not in memo:
-        memo[key] = _native_calls(results, "", len(rendered), style)
-    rendered += memo[key] if len(results) == 1 else memo.pop(key)
-
-
-def _native_calls(results: Sequence[Any], earlier: str, position: int, style: str) -> list[BaseMessage]:
-    wire = results[0].get("_wire", {})
-    calls: list[Any] = [
-        {
-            "name": wire_name(result.get("name") or "tool"),
-            "args": result.get("tool_input", {}),
-            "id": result.get("_wire", {}).get("id") or f"call{position + offset:05d}",
-            "type": "tool_call",
-        }
-        for offset, result in enumerate(results)
-    ]
-    content, extras = wire.get("content", ""), wire.get("extras", {})
-    if earlier and isinstance(content, str):
-        content = f"{earlier}\n\n{content}".strip()
-    if style == "tongyi":  # ChatTongyi sends only the calls that it finds here.
-        functions = [(c["id"], {"name": c["name"], "arguments": to_json(c["args"])}) for c in calls]
-        extras = extras | {"tool_calls": [{"id": i, "type": "function", "function": f} for i, f in functions]}
-    return [
-        AIMessage(content=content, tool_calls=calls, additional_kwargs=extras, id=None),
-        *(
-            ToolMessage(content=result["content"], tool_call_id=call["id"], name=call["name"], id=None)
-            for result, call in zip(results, calls, strict=True)
-        ),
-    ]
+    def _take_answer(self) -> str:
+        """Remove and return an answer at the end: some servers refuse two assistant messages in a row."""
+        return str(self.messages.pop().content) if self.messages and self.messages[-1].type == "ai" else ""

@@ -1,38 +1,30 @@
 """Reading a model's reply: its reasoning, its calls or its answer. Nothing cut short is ever completed."""
 
-import json
 import re
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from ..core.plain import as_text, plain
+from ..core.plain import JsonObject, as_text, plain
+from ..llm.endings import AFTER_CALLS, finish_reason, is_good, names_its_endings
 from ..llm.response import UNPARSABLE
-from ..messages import Wire
 from ..state.choices import AgentAction
+from .markup import MARK, before_markup, decoder, has_markup, written_calls
+from .replay import wire_of
 
 if TYPE_CHECKING:
     from langchain_core.messages import AIMessage
 
 MAX_CALLS = 64
 PROTOCOL_KEYS = frozenset({"thought", "tool", "tool_input", "final_answer"})
-CUT_SHORT = frozenset({"length", "max_tokens", "MAX_TOKENS", "content_filter"})
 _OBJECT_START = re.compile(r'\{\s*["}]')
-_CALL_BLOCKS = ("tool_use", "tool_call", "tool_call_chunk", "function_call", "input_json_delta")
-
-
-def _refuse(constant: str) -> None:
-    raise ValueError(f"{constant} is not JSON")
-
-
-# Not strict: models put real line breaks inside strings.
-_decoder = json.JSONDecoder(parse_constant=_refuse, strict=False)
+_UNUSABLE_MARKUP = "It held a tool call that was incomplete, written as text or named no offered tool."
 
 
 class UnreadableReplyError(ValueError):
     """The reply cannot be acted on. The message is written for the model, which is asked again."""
 
 
-def text_of(content: Any) -> str:
+def text_of(content: str | Sequence[str | JsonObject]) -> str:
     if isinstance(content, str):
         return content
     return "".join(
@@ -49,7 +41,8 @@ def split_reasoning(text: str) -> tuple[str, str]:
     thoughts: list[str] = []
     head, closed, tail = text.partition("</think>")
     if closed and "<think>" not in head:
-        thoughts, text = [head], tail
+        thoughts = [head]
+        text = tail
     rest, *blocks = text.split("<think>")
     for block in blocks:
         thought, _, after = block.partition("</think>")
@@ -58,13 +51,13 @@ def split_reasoning(text: str) -> tuple[str, str]:
     return "\n".join(thoughts).strip(), rest
 
 
-def first_object(text: str) -> dict[str, Any] | None:
+def first_object(text: str) -> JsonObject | None:
     """The first JSON object in prose or a fence. If that one is broken, nothing nested or later counts."""
     start = _OBJECT_START.search(text)
     if start is None:
         return None
     try:
-        found: dict[str, Any] = _decoder.raw_decode(text, start.start())[0]
+        found: JsonObject = decoder.raw_decode(text, start.start())[0]
     except (ValueError, RecursionError):
         return None
     return found
@@ -72,25 +65,35 @@ def first_object(text: str) -> dict[str, Any] | None:
 
 def read_reply(message: "AIMessage", offered: Mapping[str, str], native: bool) -> list[AgentAction]:
     """The calls in a reply, or its one answer. `offered` maps the names the model may use to tools' own."""
+    if not is_good(finish_reason(message)):
+        raise UnreadableReplyError("It was cut short, so nothing in it was used. Be briefer.")
     reasoning, text = split_reasoning(text_of(message.content))
-    reasoning, text = _reasoning_of(message) or reasoning, text.strip()
+    reasoning = _reasoning_of(message) or reasoning
+    text = text.strip()
     if message.tool_calls or message.invalid_tool_calls:
-        text = text.partition("<tool_call")[0].strip()
+        text = before_markup(text)
+        text = "" if has_markup(text, offered) else text
         return _native_calls(message, offered, "\n".join(filter(None, (reasoning, text))), text)
-    if "<tool_call" in text or "</tool_call" in text:
-        return _markup_calls(message, text, offered, reasoning)
     if not native or text.startswith(("{", "```")):
-        found = first_object(text)
+        found = first_object(before_markup(text))
         if found is not None and _is_protocol(found, native):
             return [_protocol_action(found, offered, reasoning)]
-        if not native:
-            raise UnreadableReplyError("It held no complete JSON object with the keys asked for.")
+    if has_markup(text, offered):
+        return _markup_calls(text, offered, reasoning)
+    if not native:
+        raise UnreadableReplyError("It held no complete JSON object with the keys asked for.")
+    if (
+        text.startswith(("{", "```"))
+        and re.search(r'"(thought|final_answer)"\s*:', text)
+        and not first_object(text)
+    ):
+        raise UnreadableReplyError("Its JSON was incomplete.")
     if not text:
         raise UnreadableReplyError("It was empty.")
     return [AgentAction(reasoning, final_answer=text)]
 
 
-def _is_protocol(found: dict[str, Any], native: bool) -> bool:
+def _is_protocol(found: JsonObject, native: bool) -> bool:
     """A model that was not asked for the protocol may be answering in JSON: {"tool": "saw", "price": 3}."""
     if native and found.keys() - PROTOCOL_KEYS:
         return "final_answer" in found or "tool_input" in found
@@ -106,50 +109,42 @@ def _reasoning_of(message: "AIMessage") -> str:
     return str(message.additional_kwargs.get("reasoning_content") or "").strip()
 
 
-def finish_reason(message: "AIMessage") -> str | None:
-    found = message.response_metadata
-    reason = found.get("finish_reason") or found.get("stop_reason") or found.get("done_reason")
-    return None if reason == "null" else reason
-
-
-def _arguments(value: Any, name: str) -> dict[str, Any]:
+def _arguments(value: object, name: str) -> JsonObject:
     if isinstance(value, str):
         try:
-            value = _decoder.decode(value.strip() or "{}")
+            value = decoder.decode(value.strip() or "{}")
         except (ValueError, RecursionError):
             raise UnreadableReplyError(f"The arguments for {name} were incomplete or invalid JSON.") from None
     if value is not None and not isinstance(value, dict):
         raise UnreadableReplyError(f"The arguments for {name} must be a JSON object.")
-    arguments: dict[str, Any] = plain(value or {})
+    arguments: JsonObject = plain(value or {})
     return arguments
 
 
-def _check_complete(message: "AIMessage", count: int) -> None:
-    if finish_reason(message) in CUT_SHORT:
-        raise UnreadableReplyError("It was cut short, so its tool call was not run. Be briefer.")
+def _check_count(count: int) -> None:
     if count > MAX_CALLS:
         raise UnreadableReplyError(f"It made more than {MAX_CALLS} calls at once.")
 
 
-def _native_calls(message: "AIMessage", offered: Mapping[str, str], thought: str, text: str) -> list[Any]:
-    _check_complete(message, len(message.tool_calls))
+def _native_calls(
+    message: "AIMessage", offered: Mapping[str, str], thought: str, text: str
+) -> list[AgentAction]:
+    _check_count(len(message.tool_calls))
     for broken in message.invalid_tool_calls:
         raise UnreadableReplyError(
             f"The arguments for {broken['name']} were not a complete, valid JSON object: "
             f"{str(broken['args']).removeprefix(UNPARSABLE)[:200]}"
         )
     # LangChain closes truncated JSON as it parses, so the raw text is checked wherever it was kept.
-    extras = message.additional_kwargs
-    for raw in getattr(message, "__dict__", {}).get("tool_call_chunks") or ():
-        _arguments(raw["args"] or "", raw["name"])
-    for raw in extras.get("tool_calls") or ():
-        _arguments(raw.get("function", {}).get("arguments"), raw.get("function", {}).get("name"))
-    wire: Wire = {"content": text}
-    if isinstance(message.content, list):
-        kept = [b for b in message.content if isinstance(b, str) or b.get("type") not in _CALL_BLOCKS]
-        wire["content"] = plain(kept)
-    if extras:
-        wire["extras"] = plain({k: v for k, v in extras.items() if k not in ("tool_calls", "function_call")})
+    raw = [(each["name"], each["args"]) for each in vars(message).get("tool_call_chunks") or ()]
+    for each in message.additional_kwargs.get("tool_calls") or ():
+        function = each.get("function", {})
+        raw.append((function.get("name"), function.get("arguments")))
+    for name, given in raw:
+        _arguments(given, name)
+    if _may_have_lost_arguments(message, [given for _, given in raw]):
+        raise UnreadableReplyError("It ended before a call's arguments. Write {} if there are none.")
+    wire = wire_of(message, text)
     actions = []
     for call in message.tool_calls:
         name = offered.get(call["name"], call["name"]) or "unnamed"
@@ -159,37 +154,40 @@ def _native_calls(message: "AIMessage", offered: Mapping[str, str], thought: str
     return actions
 
 
-def _markup_calls(message: "AIMessage", text: str, offered: Mapping[str, str], thought: str) -> list[Any]:
-    """Calls that a server left in the text instead of parsing them."""
-    before, *blocks = text.split("<tool_call>")
-    calls: list[Any] = []
-    for block in blocks:
-        try:
-            found = _decoder.raw_decode(block.strip())[0]
-        except (ValueError, RecursionError):
-            found = None
-        calls += found if isinstance(found, list) else [found]
-    _check_complete(message, len(calls))
-    names = [call.get("name") if isinstance(call, dict) else None for call in calls]
-    if not names or not all(isinstance(name, str) and name in offered for name in names):
-        raise UnreadableReplyError("It held a tool call that was incomplete or named no offered tool.")
-    thought = "\n".join(filter(None, (thought, before.strip())))
+def _may_have_lost_arguments(message: "AIMessage", raw: Sequence[object]) -> bool:
+    """LangChain reads no text at all as {}, on which a tool would run with its defaults."""
+    reason = finish_reason(message)
+    if reason in AFTER_CALLS:
+        return False
+    if any(not str(given or "").strip() and given != {} for given in raw):
+        return True
+    return (
+        reason is None and names_its_endings(message) and not all(call["args"] for call in message.tool_calls)
+    )
+
+
+def _markup_calls(text: str, offered: Mapping[str, str], reasoning: str) -> list[AgentAction]:
+    calls = written_calls(text)
+    if not calls or not all(name in offered for name, _ in calls):
+        raise UnreadableReplyError(_UNUSABLE_MARKUP)
+    _check_count(len(calls))
+    before = before_markup(text) if MARK.search(text) else ""
+    thought = "\n".join(filter(None, (reasoning, before)))
     return [
-        AgentAction(
-            "" if position else thought,
-            offered[call["name"]],
-            _arguments(call.get("arguments", call.get("parameters")), call["name"]),
-        )
-        for position, call in enumerate(calls)
+        AgentAction("" if position else thought, offered[name], _arguments(arguments, name))
+        for position, (name, arguments) in enumerate(calls)
     ]
 
 
-def _protocol_action(found: dict[str, Any], offered: Mapping[str, str], reasoning: str) -> AgentAction:
+def _protocol_action(found: JsonObject, offered: Mapping[str, str], reasoning: str) -> AgentAction:
     thought = "\n".join(filter(None, (reasoning, as_text(found.get("thought") or ""))))
-    name, answer = found.get("tool"), found.get("final_answer")
+    name = found.get("tool")
+    answer = found.get("final_answer")
     if isinstance(name, str) and (name in offered or name.strip().lower() not in ("", "null", "none")):
         # An answer written beside a call was written without its result.
         return AgentAction(thought, offered.get(name, name), _arguments(found.get("tool_input"), name))
     if answer is None or not as_text(answer).strip():
         raise UnreadableReplyError('It set neither "tool" nor "final_answer".')
+    if has_markup(as_text(answer), offered):
+        raise UnreadableReplyError(_UNUSABLE_MARKUP)
     return AgentAction(thought, final_answer=as_text(answer).strip())

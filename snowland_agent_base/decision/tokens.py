@@ -3,17 +3,29 @@
 import json
 import re
 import threading
+from collections.abc import Collection, Iterable
 
 from ..core.workers import later
 from ..state.run import Run
 from ..state.tokens import retract_tokens, send_tokens
+from .markup import CALL_KEYS, MARKS
 
 # Text that precedes a tool call is a thought, but only the call reveals that. So while tools are on offer,
 # the opening of a reply waits this long. What has gone out before a later call is taken back by `retract`.
 HOLD_SECONDS = 0.15
 
-_TAGS = ("<think>", "</think>", "<tool_call", "</tool_call")
-_TAG = re.compile("|".join(_TAGS))
+_TAGS = ("<think>", "</think>", *MARKS)
+_TAG = re.compile("|".join(map(re.escape, _TAGS)))
+# The end of an ordinary word is not held back, although a mark may begin like it.
+_TAG_BEGINNINGS = {tag[:size] for tag in _TAGS for size in range(1, len(tag)) if not tag[:size].isalpha()}
+_LONGEST_TAG = max(map(len, _TAGS))
+# A call in bare JSON, and the end of a text that may yet become one.
+_FENCE_AND_LIST = r"(?:```\w{0,9}\s{0,9})?(?:\[\s{0,40})?"
+_BARE_CALL = re.compile(rf"""{_FENCE_AND_LIST}\{{\s*["']({"|".join(CALL_KEYS)})["']""")
+_KEY_BEGINNINGS = "|".join(sorted({key[:size] for key in CALL_KEYS for size in range(len(key) + 1)}))
+_MAY_BEGIN_CALL = re.compile(
+    rf"""(?:`{{1,2}}|{_FENCE_AND_LIST}(?:\{{\s*(?:["'](?:{_KEY_BEGINNINGS}))?)?)\Z"""
+)
 _ANSWER_KEY = re.compile(r'(?<!\\)"final_answer"\s*:\s*"')
 _NAMES_A_TOOL = re.compile(r'(?<!\\)"tool"\s*:\s*"[^"]')
 _WHOLE_CHARACTERS = re.compile(
@@ -24,10 +36,17 @@ _WHOLE_CHARACTERS = re.compile(
 class AnswerText:
     """Picks the answer out of a reply that arrives in pieces, split anywhere."""
 
-    def __init__(self, native: bool) -> None:
+    def __init__(self, native: bool, offered: Iterable[str] = ()) -> None:
+        self._python_calls = tuple(f"{name}(" for name in offered)
         self._as_json: bool | None = None if native else True
-        self._raw = self._visible = ""
-        self._thinking = self._in_answer = self._begun = self.closed = False
+        self._raw = ""
+        self._visible = ""
+        self._unsure = ""
+        self._thinking = False
+        self._in_answer = False
+        self._begun = False
+        #: Whether the rest may be a call, so that no more is let out until the reply has been read.
+        self.closed = False
 
     def feed(self, piece: str) -> str:
         self._visible += self._without_markup(piece)
@@ -36,12 +55,30 @@ class AnswerText:
         if self._as_json is None or self.closed:
             return ""
         text = self._from_json() if self._as_json else self._from_prose()
-        text = text if self._begun else text.lstrip()
+        text = self._without_bare_calls(text)
         self._begun = self._begun or bool(text)
         return text
 
+    def _without_bare_calls(self, piece: str) -> str:
+        text = self._unsure + piece
+        if not self._begun:
+            text = text.lstrip()
+            opening = text.removeprefix("[")
+            if any(call.startswith(opening) for call in self._python_calls):
+                self._unsure = text
+                return ""
+            self.closed = opening.startswith(self._python_calls)
+        if self.closed or _BARE_CALL.search(text) or _TAG.search(text):
+            self.closed = True
+            return ""
+        unsure = _MAY_BEGIN_CALL.search(text)
+        safe = text[: unsure.start()].rstrip() if unsure else text
+        self._unsure = text[len(safe) :]
+        return safe
+
     def _without_markup(self, piece: str) -> str:
-        raw, visible = self._raw + piece, ""
+        raw = self._raw + piece
+        visible = ""
         while not self.closed and (tag := _TAG.search(raw)):
             visible += "" if self._thinking else raw[: tag.start()]
             raw = raw[tag.end() :]
@@ -49,8 +86,8 @@ class AnswerText:
                 self._thinking = tag[0] == "<think>"
             elif not self._thinking:  # A call; or the end of reasoning that was never opened.
                 self.closed = True
-        start = raw.rfind("<")
-        cut = start if start >= 0 and any(tag.startswith(raw[start:]) for tag in _TAGS) else len(raw)
+        starts = range(max(len(raw) - _LONGEST_TAG, 0), len(raw))
+        cut = next((start for start in starts if raw[start:] in _TAG_BEGINNINGS), len(raw))
         self._raw = raw[cut:]
         return visible if self._thinking else visible + raw[:cut]
 
@@ -71,7 +108,8 @@ class AnswerText:
             if key is None:
                 return ""
             self.closed = _NAMES_A_TOOL.search(self._visible, 0, key.start()) is not None
-            self._visible, self._in_answer = self._visible[key.end() :], True
+            self._visible = self._visible[key.end() :]
+            self._in_answer = True
         whole = _WHOLE_CHARACTERS.match(self._visible)
         if whole is None or self.closed:
             return ""
@@ -84,8 +122,10 @@ class AnswerText:
 class TokenGate:
     """Lets one reply's answer out to the run's listeners."""
 
-    def __init__(self, run: Run, native: bool, hold: bool, muted: bool = False) -> None:
-        self._run, self._text = run, AnswerText(native)
+    def __init__(self, run: Run, native: bool, offered: Collection[str], muted: bool = False) -> None:
+        self._run = run
+        self._text = AnswerText(native, offered)
+        hold = bool(offered)
         self._held: list[str] | None = [] if hold else None
         self._tentative = hold and native  # In JSON, a thought has a key of its own.
         self._lock = threading.Lock()

@@ -1,14 +1,14 @@
 """`Triage`: one call to a light model, which picks a scenario, replies, or calls for the main model."""
 
-from typing import Any
-
 from ..core.errors import ConfigurationError
 from ..core.plain import to_json
 from ..core.text import excerpt
+from ..messages import Message
 from ..state.choices import AgentAction
 from ..state.middleware import ModelRequest
 from ..state.run import Run
 from .briefing import Briefing, Setup
+from .markup import has_markup
 from .model import ModelCaller
 from .reply import UnreadableReplyError, first_object, split_reasoning
 from .rules import ModelAnswer, Proposal, Shortcut, pass_over, persona_of
@@ -39,10 +39,12 @@ class Triage(Shortcut):
     route = "triage"
     name = "triage"
 
-    def __init__(self, llm: Any, *, instructions: str | None = None, direct_replies: bool = True) -> None:
+    def __init__(self, llm: object, *, instructions: str | None = None, direct_replies: bool = True) -> None:
         if not hasattr(llm, "invoke"):
             raise ConfigurationError(f"Triage needs a chat model, such as build_llm(...); got {llm!r}.")
-        self.llm, self.instructions, self.direct_replies = llm, instructions, direct_replies
+        self.llm = llm
+        self.instructions = instructions
+        self.direct_replies = direct_replies
         self._caller = ModelCaller()
 
     def __repr__(self) -> str:
@@ -62,7 +64,8 @@ class Triage(Shortcut):
         choice = first_object(split_reasoning(await self._caller.complete(run, request))[1])
         if choice is None:
             raise UnreadableReplyError("The light model's reply held no complete JSON object.")
-        name, reply = choice.get("scenario"), choice.get("reply")
+        name = choice.get("scenario")
+        reply = choice.get("reply")
         route = str(choice.get("route") or ("scenario" if name else "reply")).strip().lower()
         name = name if route == "scenario" else choice.get("route")  # Small models put the name there.
         if isinstance(name, str) and name in scenarios and route not in ("model", "reply"):
@@ -85,7 +88,7 @@ class Triage(Shortcut):
         return "\n\n".join(filter(None, (*parts, self.instructions)))
 
 
-def _recent(run: Run) -> list[Any]:
+def _recent(run: Run) -> list[Message]:
     """The end of the conversation as the customer saw it. Tools' results are not the light model's to see."""
     spoken = [
         m for m in run.thread.messages[-40:] if m["role"] in ("user", "assistant") and "withheld" not in m
@@ -93,15 +96,17 @@ def _recent(run: Run) -> list[Any]:
     earlier = spoken[-EARLIER_MESSAGES:]
     while earlier and earlier[0]["role"] != "user":
         del earlier[0]
-    shortened = [{"role": m["role"], "content": excerpt(m["content"], _EARLIER_CHARACTERS)} for m in earlier]
+    shortened: list[Message] = [
+        {"role": m["role"], "content": excerpt(m["content"], _EARLIER_CHARACTERS)} for m in earlier
+    ]
     return [*shortened, {"role": "user", "content": run.input}]
 
 
-def _is_speech(reply: Any) -> bool:
+def _is_speech(reply: object) -> bool:
     """Not empty, and neither markup nor the prompt's own placeholder."""
     return (
         isinstance(reply, str)
         and bool(reply.strip())
-        and "<tool_call" not in reply
+        and not has_markup(reply)
         and reply.strip()[0] not in "<{"
     )

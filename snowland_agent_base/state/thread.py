@@ -1,10 +1,10 @@
 """A conversation: its messages, its open turns, and what features note about it."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, TypeVar, cast
+from typing import ClassVar, Generic, TypedDict, TypeVar, cast
 
 from ..core.plain import JsonObject
-from ..messages import Message, public_message
+from ..messages import Message, Wire, public_message
 from .records import FlowReport, Route
 from .turn import Turn
 
@@ -76,11 +76,22 @@ class Thread:
 
     def pause_turn(self, turn: Turn) -> None:
         """The conversation may go on beside a paused turn, so its messages join the thread now."""
+        kept = [
+            KeptWire(
+                turn=turn.id, at=at, tool=message["name"], round=message["_round"], wire=message["_wire"]
+            )
+            for at, message in enumerate(turn.messages, len(self.messages))
+            if message.get("_wire")
+        ]
+        if kept:
+            KEPT_WIRES.write(self, [*(KEPT_WIRES.read(self) or ()), *kept])
         self.messages += map(public_message, turn.hand_over_messages())
 
     def end_turn(self, turn: Turn) -> None:
         self.messages += map(public_message, turn.hand_over_messages())
         self.turns = [other for other in self.turns if other is not turn]
+        if kept := KEPT_WIRES.read(self):
+            KEPT_WIRES.write(self, [each for each in kept if each["turn"] != turn.id])
         self.last_turn = LastTurn(turn.id, turn.route, turn.success, turn.report, turn.output)
 
 
@@ -103,3 +114,16 @@ class Note(Generic[T]):
 
     def write(self, thread: Thread, value: T) -> None:
         thread.notes[self._name] = value
+
+
+class KeptWire(TypedDict):
+    """A provider's part of the message at `at`, which the model needs again when its paused turn goes on."""
+
+    turn: str
+    at: int
+    tool: str
+    round: int
+    wire: Wire
+
+
+KEPT_WIRES = Note[list[KeptWire]]("wires", derived=True)

@@ -197,7 +197,7 @@ def test_hooks_shape_rules_and_the_prompt_and_context_stays_hidden(agent_class, 
 def test_a_given_decision_layer_keeps_its_own_persona(make_agent, ask):
     llm = FakeChatModel(["Arr."])
     ask(make_agent(llm, decision=DecisionLayer(llm, system_prompt="Pirate."), system_prompt="Ignored."), "hi")
-    assert llm.requests[0][0].content == "Pirate."
+    assert llm.requests[0][0].content.startswith("Pirate.\n\nToday is ")
 
 
 def test_each_layer_can_be_replaced_by_a_plain_object(make_agent, ask):

@@ -4,8 +4,9 @@ import json
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.language_models.chat_models import agenerate_from_stream, generate_from_stream
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, UsageMetadata
@@ -16,13 +17,16 @@ from pydantic import ConfigDict, Field, PrivateAttr
 
 from ...core.plain import as_list
 from .. import errors
-from ..request import Wire, own_names, renamed, tool_options, wire_messages
+from ..request import ToolChoice, Wire, own_names, renamed, tool_options, wire_messages
 from ..response import closing_chunk, new_call_id
 from .choosing import choose_call
 from .conversation import Conversation
 from .engine import Engine, Tally
 from .loading import load
 from .output import Output
+
+if TYPE_CHECKING:
+    from ..request import ToolSpec
 
 _PROBE = {"type": "function", "function": {"name": "probe_tool", "description": "", "parameters": {}}}
 
@@ -59,11 +63,11 @@ class LocalChatModel(BaseChatModel):
         return "snowland-local"
 
     @property
-    def _identifying_params(self) -> dict[str, Any]:
+    def _identifying_params(self) -> Wire:
         return {"model": self.model, "temperature": self.temperature, "max_tokens": self.max_tokens}
 
     def bind_tools(
-        self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any
+        self, tools: Sequence["ToolSpec"], *, tool_choice: ToolChoice = None, **kwargs: object
     ) -> Runnable[LanguageModelInput, AIMessage]:
         return self.bind(**tool_options(tools, tool_choice), **kwargs)
 
@@ -71,30 +75,32 @@ class LocalChatModel(BaseChatModel):
         self,
         messages: list[BaseMessage],
         stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
+        run_manager: CallbackManagerForLLMRun | None = None,
+        **kwargs: object,
     ) -> ChatResult:
-        return generate_from_stream(self._stream(messages, stop, **kwargs))
+        return generate_from_stream(self._stream(messages, stop, None, **kwargs))
 
     async def _agenerate(
         self,
         messages: list[BaseMessage],
         stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
+        run_manager: AsyncCallbackManagerForLLMRun | None = None,
+        **kwargs: object,
     ) -> ChatResult:
         # Through the stream, so that cancelling the task stops the work.
-        return await agenerate_from_stream(self._astream(messages, stop, **kwargs))
+        return await agenerate_from_stream(self._astream(messages, stop, None, **kwargs))
 
     def _stream(
         self,
         messages: list[BaseMessage],
         stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
+        run_manager: CallbackManagerForLLMRun | None = None,
+        **kwargs: object,
     ) -> Iterator[ChatGenerationChunk]:
-        wire, tally = self._plain(wire_messages(messages)), Tally()
-        tools, forced = _offered(kwargs.get("tools") or (), kwargs.get("tool_choice"))
+        wire = self._plain(wire_messages(messages))
+        tally = Tally()
+        options: Wire = kwargs
+        tools, forced = _offered(options.get("tools") or (), options.get("tool_choice"))
         output = Output(as_list(stop or self.stop))
         if self._takes_tools:
             prompt = self._render(_with_parsed_arguments(wire), tools)
@@ -107,7 +113,7 @@ class LocalChatModel(BaseChatModel):
             if not written:
                 yield from self._write(self._render(conversation.for_answering()), output, tally, kwargs)
         yield ChatGenerationChunk(
-            message=self._last_chunk(written, own_names(kwargs.get("tools") or ()), tally)
+            message=self._last_chunk(written, own_names(options.get("tools") or ()), tally)
         )
 
     def _choose(
@@ -137,7 +143,8 @@ class LocalChatModel(BaseChatModel):
     def _last_chunk(
         self, written: list[tuple[str, Wire | str]], names: dict[str, str], tally: Tally
     ) -> AIMessageChunk:
-        calls, invalid = [], []
+        calls = []
+        invalid = []
         for name, arguments in written:
             own = names.get(name, name)
             if isinstance(arguments, dict):
@@ -179,7 +186,7 @@ class LocalChatModel(BaseChatModel):
         return messages
 
 
-def _offered(tools: Sequence[Wire], choice: Any) -> tuple[list[Wire], bool]:
+def _offered(tools: Sequence[Wire], choice: ToolChoice) -> tuple[list[Wire], bool]:
     """The tools that may be called, and whether one must be."""
     if isinstance(choice, dict):
         tools = [tool for tool in tools if tool["function"]["name"] == choice["function"]["name"]]

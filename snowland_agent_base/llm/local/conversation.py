@@ -8,7 +8,6 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from ...core.text import HAN, contains_phrase, normalize
 from ..request import Wire
@@ -41,7 +40,7 @@ def _words(text: str) -> set[str]:
     return {pair or stem for pair, stem in _WORD.findall(_FILLER.sub(" ", normalize(text)))}
 
 
-def _json(value: Any) -> str:
+def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -63,7 +62,8 @@ class Conversation:
     """`tools` are the `function` parts of OpenAI's tool schemas."""
 
     def __init__(self, messages: Sequence[Wire], tools: Sequence[Wire]) -> None:
-        self._tools, self._system = tools, ""
+        self._tools = tools
+        self._system = ""
         self._turns: list[tuple[Wire, list[Step]]] = []
         self._has_activated = False
         calls: dict[str, Wire] = {}
@@ -132,7 +132,7 @@ class Conversation:
 
         about_tools = [f"{tool['name']} {tool.get('description', '')}" for tool in self._tools]
         about_tools += "\n".join(self._guidance(self._tools)).splitlines()
-        best = fit(self._system.splitlines())
+        best = fit([line for line in self._system.splitlines() if not line.startswith("Today is ")])
         return best > fit(about_tools) and best > len(asked) / 2
 
     def mentions(self, fragment: str) -> bool:
