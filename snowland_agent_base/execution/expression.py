@@ -22,19 +22,19 @@ class ExpressionError(InputError):
     """An expression is not allowed, too large, or has no value."""
 
 
-def _power(base: Any, exponent: Any) -> Any:
+def _power(base: float, exponent: float) -> object:
     if isinstance(base, int) and abs(base) > 1 and exponent * math.log2(abs(base)) > MAX_BITS:
         raise OverflowError
     return base**exponent
 
 
-def _round(value: Any, digits: int | None = None) -> Any:
+def _round(value: float, digits: int | None = None) -> object:
     if digits is not None and abs(digits) > 100:
         raise OverflowError
     return round(value, digits)
 
 
-_ARITHMETIC: dict[type, Callable[..., Any]] = {
+_ARITHMETIC: dict[type, Callable[..., object]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -46,7 +46,7 @@ _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.UAdd: operator.pos,
     ast.Not: operator.not_,
 }
-_COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
+_COMPARISONS: dict[type, Callable[..., bool]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
     ast.Lt: operator.lt,
@@ -54,7 +54,7 @@ _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+_FUNCTIONS: dict[str, Callable[..., object]] = {
     "abs": abs,
     "min": min,
     "max": max,
@@ -88,7 +88,8 @@ def parse_expression(text: str) -> ast.expr:
         raise ExpressionError(f"The expression is longer than {MAX_LENGTH:,} characters.")
     pieces = _QUOTED.split(text)  # Quoted text stays as it is, or it would no longer equal the data.
     pieces[::2] = [unicodedata.normalize("NFKC", piece.translate(_SIGNS)) for piece in pieces[::2]]
-    source, depth = "".join(pieces).strip(), 0
+    source = "".join(pieces).strip()
+    depth = 0
     for character in "".join(pieces[::2]):
         depth += (character == "(") - (character == ")")
         if depth > MAX_NESTING:
@@ -123,7 +124,7 @@ def _check(node: ast.AST) -> None:
         raise ExpressionError(f"{node.value!r} is not allowed in an expression.")
 
 
-def evaluate_expression(text: str, variables: Mapping[str, Any] | None = None) -> Any:
+def evaluate_expression(text: str, variables: Mapping[str, object] | None = None) -> Any:
     """The value of arithmetic over numbers and `variables`. Text can be compared or chosen, no more."""
     if not isinstance(text, str):
         raise ExpressionError(f"An expression is text, not {type(text).__name__}.")
@@ -139,10 +140,10 @@ def evaluate_expression(text: str, variables: Mapping[str, Any] | None = None) -
         raise ExpressionError(f"The expression has no value: {error}.") from None
 
 
-def _value(node: Any, names: Mapping[str, Any]) -> Any:
+def _value(node: ast.expr, names: Mapping[str, object]) -> object:
     match node:
-        case ast.Constant(value=value):
-            return value if isinstance(value, str) else _number(value)
+        case ast.Constant(value=constant):
+            return constant if isinstance(constant, str) else _number(constant)
         case ast.Name(id=name):
             if name not in names:
                 raise ExpressionError(f"Unknown name {name!r}.")
@@ -161,19 +162,22 @@ def _value(node: Any, names: Mapping[str, Any]) -> Any:
         case ast.Compare(left, ops, rest):
             values = [_value(item, names) for item in (left, *rest)]
             return all(_COMPARISONS[type(op)](values[i], values[i + 1]) for i, op in enumerate(ops))
-    return _number(_FUNCTIONS[node.func.id](*[_number(_value(item, names)) for item in node.args]))
+        case ast.Call(ast.Name(id=function), arguments):
+            return _number(_FUNCTIONS[function](*[_number(_value(item, names)) for item in arguments]))
+    raise ExpressionError(f"{type(node).__name__} is not allowed in an expression.")
 
 
-def _number(value: Any) -> Any:
+def _number(value: object) -> object:
     if isinstance(value, complex) or not hasattr(value, "__float__"):
         raise ExpressionError(f"{str(value)[:40]!r} is not a real number.")
-    if value.bit_length() > MAX_BITS if isinstance(value, int) else not math.isfinite(value):
+    fits = value.bit_length() <= MAX_BITS if isinstance(value, int) else math.isfinite(value)
+    if not fits:
         raise OverflowError
     return value
 
 
 @tool(effect="read", retries=1)
-def calculator(expression: str) -> Any:
+def calculator(expression: str) -> object:
     """Work out an arithmetic expression, such as (12.5 + 3) * 2."""
     value = evaluate_expression(expression)
     return float(f"{value:.15g}") if isinstance(value, float) else value

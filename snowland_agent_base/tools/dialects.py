@@ -2,9 +2,10 @@
 
 import json
 import re
-from typing import Any
+from typing import overload
 
 from ..core.errors import ConfigurationError
+from ..core.plain import JsonObject
 
 MAX_SCHEMA_DEPTH = 32
 
@@ -36,7 +37,11 @@ _DROPPED = ("title", "optional", "$schema")  # Titles only cost tokens.
 _JAVASCRIPT_PATTERN = re.compile(r"\\[pPu]\{|\(\?<[A-Za-z]")
 
 
-def tidy(schema: Any, depth: int = 0) -> Any:
+@overload
+def tidy(schema: JsonObject, depth: int = 0) -> JsonObject: ...
+@overload
+def tidy(schema: object, depth: int = 0) -> object: ...
+def tidy(schema: object, depth: int = 0) -> object:
     """A copy that providers accept and that means what its author meant."""
     if depth > MAX_SCHEMA_DEPTH:
         raise ConfigurationError(f"A tool's schema is nested more than {MAX_SCHEMA_DEPTH} deep.")
@@ -60,19 +65,20 @@ def tidy(schema: Any, depth: int = 0) -> Any:
     _mend_type(tidied)
     if isinstance(tidied.get("enum"), list):
         _mend_enum(tidied)
-    if _JAVASCRIPT_PATTERN.search(
-        str(tidied.get("pattern", ""))
-    ):  # Python cannot check it; a model can read it.
+    # Python cannot check such a pattern, but a model can read it.
+    if _JAVASCRIPT_PATTERN.search(str(tidied.get("pattern", ""))):
         tidied["description"] = f"{tidied.get('description', '')} Pattern: {tidied.pop('pattern')}".strip()
     return tidied
 
 
-def types_of(schema: dict[str, Any]) -> list[Any]:
+def types_of(schema: JsonObject) -> list[object]:
     kind = schema.get("type")
-    return kind if isinstance(kind, list) else [] if kind is None else [kind]
+    if kind is None:
+        return []
+    return kind if isinstance(kind, list) else [kind]
 
 
-def _mend_type(schema: dict[str, Any]) -> None:
+def _mend_type(schema: JsonObject) -> None:
     kinds = [_standard(kind) for kind in types_of(schema)]
     if schema.pop("nullable", False) is True and kinds:
         kinds.append("null")
@@ -85,7 +91,7 @@ def _mend_type(schema: dict[str, Any]) -> None:
         schema.setdefault("items", {})  # OpenAI refuses an array without.
 
 
-def _standard(kind: Any) -> Any:
+def _standard(kind: object) -> object:
     """`List[int]` is a list and `str, optional` a string. A name that we do not know is refused later."""
     if not isinstance(kind, str):
         return "null" if kind is None else kind
@@ -95,9 +101,10 @@ def _standard(kind: Any) -> Any:
     return _TYPES.get(name, name or "any")
 
 
-def _mend_required(schema: dict[str, Any]) -> None:
+def _mend_required(schema: JsonObject) -> None:
     """One list of distinct names, also where each property says `required: true`, and a property for each."""
-    given, properties = schema.get("required", []), schema.get("properties")
+    given = schema.get("required", [])
+    properties = schema.get("properties")
     if isinstance(given, bool):
         given = []
         del schema["required"]
@@ -111,7 +118,7 @@ def _mend_required(schema: dict[str, Any]) -> None:
         schema["properties"] = {**properties, **{name: {} for name in names if name not in properties}}
 
 
-def _mend_older_drafts(schema: dict[str, Any]) -> None:
+def _mend_older_drafts(schema: JsonObject) -> None:
     if isinstance(schema.get("items"), list):
         if positions := schema.pop("items"):
             schema["prefixItems"] = positions
@@ -125,26 +132,28 @@ def _mend_older_drafts(schema: dict[str, Any]) -> None:
             schema[key] = {**schema.get(key, {}), name: needs}
 
 
-def _mend_enum(schema: dict[str, Any]) -> None:
+def _mend_enum(schema: JsonObject) -> None:
     """Choices of another type than the declared one could never be chosen."""
-    choices, kinds = schema["enum"], types_of(schema)
+    choices = schema["enum"]
+    kinds = types_of(schema)
     if not choices:
         del schema["enum"]
     elif kinds == ["array"] and isinstance(schema["items"], dict) and list not in map(type, choices):
         schema["items"] = tidy({"enum": schema.pop("enum"), **schema["items"]})
     elif kinds:
         choices = schema["enum"] = [_converted(choice, kinds) for choice in choices]
-        if not any(_fits(choice, kinds) for choice in choices):
+        is_misspelt = any(kind not in list(_TYPE_NAMES) for kind in kinds)  # That is refused later.
+        if not is_misspelt and not any(_fits(choice, kinds) for choice in choices):
             del schema["type"]
 
 
-def _fits(value: Any, kinds: list[Any]) -> bool:
+def _fits(value: object, kinds: list[object]) -> bool:
     kind = _VALUE_TYPES.get(type(value), "null")
-    whole = kind == "integer" or (kind == "number" and value.is_integer())
+    whole = kind == "integer" or (isinstance(value, float) and value.is_integer())
     return kind in kinds or (whole and ("number" in kinds or "integer" in kinds))
 
 
-def _converted(choice: Any, kinds: list[Any]) -> Any:
+def _converted(choice: object, kinds: list[object]) -> object:
     if choice is None or _fits(choice, kinds):
         return choice
     try:

@@ -2,10 +2,9 @@
 
 import json
 import math
-from typing import Any
 
 from ..core.errors import ConfigurationError, InputError
-from ..core.plain import MAX_DEPTH, plain
+from ..core.plain import MAX_DEPTH, JsonObject, plain
 from .dialects import MAX_SCHEMA_DEPTH, tidy, types_of
 
 __all__ = ["ArgumentError", "SchemaParameters", "check_shape", "coerce", "tidy"]
@@ -27,7 +26,7 @@ class ArgumentError(InputError):
     """A call's arguments do not fit its tool."""
 
 
-def coerce(value: Any, schema: Any, root: dict[str, Any], depth: int = 0) -> Any:
+def coerce(value: object, schema: object, root: JsonObject, depth: int = 0) -> object:
     """Mend the slips that lose nothing: 77310 for a string, "12" for a number, a list sent as JSON text,
     "bronze" for "Bronze", null or "" for a value that should have been left out."""
     options = _options(schema, root) if depth < MAX_DEPTH else []
@@ -51,21 +50,21 @@ def coerce(value: Any, schema: Any, root: dict[str, Any], depth: int = 0) -> Any
             for name, item in value.items()
             if name in required or not _is_blank(item, _options(listed.get(name), root))
         }
-    for option in options if isinstance(value, list) else ():
-        if "items" in option:
+    for option in options:
+        if isinstance(value, list) and "items" in option:
             schemas = [*option.get("prefixItems", ()), *[option["items"]] * len(value)]
             return [coerce(item, each, root, depth + 1) for item, each in zip(value, schemas, strict=False)]
     return value
 
 
-def _choice(text: str, options: list[dict[str, Any]]) -> str:
+def _choice(text: str, options: list[JsonObject]) -> str:
     """The one listed choice that differs from a text only in case, or else the text."""
     choices = {each for option in options for each in option.get("enum", ()) if isinstance(each, str)}
     alike = [each for each in choices if each.casefold() == text.casefold()]
     return alike[0] if len(alike) == 1 else text
 
 
-def _parsed(text: str) -> Any:
+def _parsed(text: str) -> object:
     try:
         value = json.loads(text.lower() if text in ("True", "False") else text, parse_constant=str)
     except (ValueError, RecursionError):
@@ -73,7 +72,7 @@ def _parsed(text: str) -> Any:
     return value if _is_finite(value) else text
 
 
-def _is_blank(value: Any, options: list[dict[str, Any]]) -> bool:
+def _is_blank(value: object, options: list[JsonObject]) -> bool:
     """Whether a value stands for "not given": null, "" or the stated default, where the schema forbids it."""
     defaults = [option["default"] for option in options if "default" in option]
     if value is not None and not (isinstance(value, str) and (not value or value in defaults)):
@@ -85,13 +84,13 @@ def _is_blank(value: Any, options: list[dict[str, Any]]) -> bool:
     )
 
 
-def _options(schema: Any, root: dict[str, Any], seen: tuple[str, ...] = ()) -> list[dict[str, Any]]:
+def _options(schema: object, root: JsonObject, seen: tuple[str, ...] = ()) -> list[JsonObject]:
     """A schema, with those that it refers to or branches into."""
     if not isinstance(schema, dict) or len(seen) > MAX_SCHEMA_DEPTH:
         return []
     found = [schema]
     if isinstance(reference := schema.get("$ref"), str) and reference not in seen:
-        target: Any = root
+        target: object = root
         for step in reference.split("/")[1:]:
             target = target.get(step) if isinstance(target, dict) else None
         found += _options(target, root, (*seen, reference))
@@ -99,7 +98,7 @@ def _options(schema: Any, root: dict[str, Any], seen: tuple[str, ...] = ()) -> l
     return found + [option for branch in branches for option in _options(branch, root, seen)]
 
 
-def _floats(value: Any) -> list[float]:
+def _floats(value: object) -> list[float]:
     if isinstance(value, dict | list):
         return [
             each for item in (value.values() if isinstance(value, dict) else value) for each in _floats(item)
@@ -107,12 +106,12 @@ def _floats(value: Any) -> list[float]:
     return [value] if isinstance(value, float) else []
 
 
-def _is_finite(value: Any) -> bool:
+def _is_finite(value: object) -> bool:
     """NaN passes every `minimum` and `maximum`."""
     return all(map(math.isfinite, _floats(value)))
 
 
-def check_shape(schema: dict[str, Any]) -> None:
+def check_shape(schema: JsonObject) -> None:
     """JSON Schema ignores keys that it does not know, so these slips would let any arguments through."""
     for key in ("function", "parameters", "input_schema", "inputSchema"):
         if isinstance(schema.get(key), dict) and "properties" not in schema:
@@ -126,12 +125,12 @@ def check_shape(schema: dict[str, Any]) -> None:
 class SchemaParameters:
     """Parameters given as JSON Schema. If it lists `properties`, others are refused unless it allows them."""
 
-    def __init__(self, schema: dict[str, Any]) -> None:
+    def __init__(self, schema: JsonObject) -> None:
         from jsonschema import Draft202012Validator, SchemaError
         from referencing import Registry
 
         check_shape(schema)
-        self.schema: dict[str, Any] = {"type": "object", "properties": {}, **_as_json(tidy(schema))}
+        self.schema: JsonObject = {"type": "object", "properties": {}, **_as_json(tidy(schema))}
         try:
             Draft202012Validator.check_schema(self.schema)
         except SchemaError as error:
@@ -145,7 +144,7 @@ class SchemaParameters:
             closed | self.schema if "properties" in schema else self.schema, registry=Registry()
         )
 
-    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def validate(self, arguments: JsonObject) -> JsonObject:
         from referencing.exceptions import Unresolvable
 
         try:
@@ -154,7 +153,8 @@ class SchemaParameters:
             valid = self._validator.is_valid(arguments)
             if valid and not any(map(float.is_integer, _floats(arguments))):
                 return dict(arguments)
-            mended: dict[str, Any] = coerce(arguments, self.schema, self.schema)
+            mended = coerce(arguments, self.schema, self.schema)
+            assert isinstance(mended, dict)
             if valid:  # To JSON Schema 5.0 is an integer, but not to `range` or in a URL.
                 return mended if mended == arguments else dict(arguments)
             problems = [
@@ -171,10 +171,10 @@ class SchemaParameters:
             raise ArgumentError("; ".join(problems[:10]))
         return mended
 
-    def keywords(self, values: dict[str, Any]) -> dict[str, Any]:
+    def keywords(self, values: JsonObject) -> JsonObject:
         return values
 
 
-def _as_json(schema: dict[str, Any]) -> Any:
+def _as_json(schema: JsonObject) -> JsonObject:
     """A default may be a date or a tuple."""
     return {key: plain(value, -MAX_DEPTH) for key, value in schema.items()}

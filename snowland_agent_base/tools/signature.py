@@ -5,13 +5,14 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
 from ..core.attachments import AttachedFile
 from ..core.errors import ConfigurationError, ToolError
+from ..core.plain import JsonObject
 from .json_schema import ArgumentError, coerce, tidy
 
 
@@ -21,9 +22,9 @@ class ToolContext:
 
     user_id: str | None = None
     thread_id: str | None = None
-    context: dict[str, Any] = field(default_factory=dict)
+    context: JsonObject = field(default_factory=dict)
     idempotency_key: str = ""
-    variables: dict[str, Any] = field(default_factory=dict)  # The thread's own; a tool may write to it.
+    variables: JsonObject = field(default_factory=dict)  # The thread's own; a tool may write to it.
     attachments: Sequence[AttachedFile] = ()  # The files of the conversation, the oldest first.
 
     def attachment(self, name_or_id: str) -> AttachedFile:
@@ -39,28 +40,30 @@ class ModelParameters:
     """Parameters described by a pydantic model. With `whole`, the function takes that model itself."""
 
     def __init__(self, model: type[BaseModel], whole: str | None = None) -> None:
-        self._model, self._whole = model, whole
-        self._validate = model.__pydantic_validator__.validate_python
+        self._model = model
+        self._whole = whole
+        self._validate: Callable[..., BaseModel] = model.__pydantic_validator__.validate_python
         self._fields = {info.alias or name: name for name, info in model.model_fields.items()}
-        self._extra: Any = "allow" if model.model_config.get("extra") == "allow" else "forbid"
+        is_open = model.model_config.get("extra") == "allow"
+        self._extra: Literal["allow", "forbid"] = "allow" if is_open else "forbid"
 
     @cached_property
-    def schema(self) -> dict[str, Any]:
+    def schema(self) -> JsonObject:
         schema = {"type": "object", "properties": {}, **tidy(self._model.model_json_schema())}
         schema.pop("description", None)
         return schema
 
-    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def validate(self, arguments: JsonObject) -> JsonObject:
         """The given arguments as Python values."""
         model = self._parse(arguments)
-        values, fields = {**model.__dict__, **(model.__pydantic_extra__ or {})}, self._fields
-        given = {key: values.get(fields.get(key, key), raw) for key, raw in arguments.items()}
+        values = {**model.__dict__, **(model.__pydantic_extra__ or {})}
+        given = {key: values.get(self._fields.get(key, key), raw) for key, raw in arguments.items()}
         for key, raw in arguments.items():
             if type(raw) is bool and type(given[key]) in (int, float):  # pydantic would refund 1.
                 raise ArgumentError(f"{key}: Input should be a number, not true or false")
         return _Values(model, given)
 
-    def _parse(self, arguments: dict[str, Any]) -> Any:
+    def _parse(self, arguments: JsonObject) -> BaseModel:
         try:
             return self._validate(arguments, extra=self._extra)
         except ValidationError:
@@ -71,8 +74,9 @@ class ModelParameters:
             problems = [f"{'.'.join(map(str, e['loc'])) or 'arguments'}: {e['msg']}" for e in error.errors()]
             raise ArgumentError("; ".join(problems[:10])) from None
 
-    def keywords(self, values: Any) -> dict[str, Any]:
-        """The function's keyword arguments, defaults included."""
+    def keywords(self, values: JsonObject) -> JsonObject:
+        """The function's keyword arguments, defaults included. `values` is what `validate` gave."""
+        assert isinstance(values, _Values)
         if self._whole:
             return {self._whole: values.model}
         if len(values) >= len(self._fields) and self._extra == "forbid":
@@ -80,10 +84,10 @@ class ModelParameters:
         return {**{key: getattr(values.model, name) for key, name in self._fields.items()}, **values}
 
 
-class _Values(dict[str, Any]):
+class _Values(JsonObject):
     __slots__ = ("model",)
 
-    def __init__(self, model: BaseModel, values: dict[str, Any]) -> None:
+    def __init__(self, model: BaseModel, values: JsonObject) -> None:
         super().__init__(values)
         self.model = model
 
@@ -91,7 +95,7 @@ class _Values(dict[str, Any]):
 class Signature:
     """What a function's signature and docstring say about it as a tool."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self._function = function
         self.description, self._notes = _read_docstring(function)
         try:
@@ -107,7 +111,7 @@ class Signature:
         self.context_names = [name for name, hint in self._hints.items() if _is_context(hint)]
         self._visible = [p for p in named if p.name not in self.context_names]
 
-    def _hint(self, parameter: inspect.Parameter) -> Any:
+    def _hint(self, parameter: inspect.Parameter) -> object:
         hint = parameter.annotation
         if hint is parameter.empty:
             return type(parameter.default) if type(parameter.default) in (str, bool) else Any
@@ -119,10 +123,11 @@ class Signature:
     def parameters(self) -> ModelParameters:
         if len(self._visible) == 1:
             name = self._visible[0].name
-            if inspect.isclass(self._hints[name]) and issubclass(self._hints[name], BaseModel):
-                return ModelParameters(self._hints[name], whole=name)
+            hint = self._hints[name]
+            if inspect.isclass(hint) and issubclass(hint, BaseModel):
+                return ModelParameters(hint, whole=name)
         # Aliases, because a parameter may be called `schema`, `json` or `_x`, and a pydantic field may not.
-        fields: dict[str, Any] = {f"field_{i}": self._field(p) for i, p in enumerate(self._visible)}
+        fields: JsonObject = {f"field_{i}": self._field(p) for i, p in enumerate(self._visible)}
         config = ConfigDict(extra="allow" if self._open else "ignore", allow_inf_nan=False)
         try:
             parameters = ModelParameters(create_model("Arguments", __config__=config, **fields))
@@ -133,15 +138,17 @@ class Signature:
             ) from None
         return parameters
 
-    def _field(self, parameter: inspect.Parameter) -> tuple[Any, Any]:
-        hint, default = self._hints[parameter.name], parameter.default
+    def _field(self, parameter: inspect.Parameter) -> tuple[object, object]:
+        hint: Any = self._hints[parameter.name]  # No type describes a type hint.
+        default = parameter.default
         extras = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
         note = next((e for e in extras if isinstance(e, str)), self._notes.get(parameter.name))
         if isinstance(default, FieldInfo):
-            hint, default = Annotated[hint, default], parameter.empty
+            hint = Annotated[hint, default]
+            default = parameter.empty
         elif default is None:
             hint = Annotated[get_args(hint)[0] | None, *extras] if extras else hint | None
-        options: dict[str, Any] = {"alias": parameter.name}
+        options: JsonObject = {"alias": parameter.name}
         if note:
             options["description"] = note
         if default is not parameter.empty:
@@ -149,7 +156,7 @@ class Signature:
         return hint, Field(**options)
 
 
-def _resolve(hint: Any, names: dict[str, Any], parameter: str) -> Any:
+def _resolve(hint: object, names: dict[str, object], parameter: str) -> object:
     def holder() -> None: ...
 
     holder.__annotations__ = {"hint": hint}
@@ -161,11 +168,11 @@ def _resolve(hint: Any, names: dict[str, Any], parameter: str) -> Any:
         ) from None
 
 
-def _is_context(hint: Any) -> bool:
+def _is_context(hint: object) -> bool:
     return hint is ToolContext or ToolContext in get_args(hint)
 
 
-def _read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
+def _read_docstring(function: Callable[..., object]) -> tuple[str, dict[str, str]]:
     text = inspect.getdoc(function.func if isinstance(function, partial) else function) or ""
     if "\n" not in text:
         return text, {}
