@@ -111,7 +111,7 @@ def _leaving_no_trace(agent: BaseAgent, user_id: str, is_made_up: bool) -> Itera
     threads: list[str] = []
     memory = agent.memory
     # A named user may be a real one, whose earlier memories must stay.
-    is_listed = isinstance(memory, VectorMemory) and not is_made_up
+    is_listed = isinstance(memory, VectorMemory)
     known = {entry["text"] for entry in memory.list(user_id)} if is_listed else set()
     agent.clear_caches()
     try:

@@ -1,68 +1,43 @@
-"""The package's use of Chroma: three kinds of client, and memories as the rows of a collection."""
+"""Memories as the rows of a Chroma collection."""
 
 from __future__ import annotations
 
 import json
-import os
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, NamedTuple, cast
 
-from ..core import waiting
 from ..core.errors import ConfigurationError
-from ..core.plain import new_id
-from ..core.workers import spawn
+from ..core.plain import JsonObject, new_id
 from ..retrieval import unit_vectors
 from ..retrieval.embedder import BATCH, Embedder
+from .clients import is_missing
 from .entries import FORMAT, Entry, check_format
 
 if TYPE_CHECKING:
+    from chromadb import Collection
+    from chromadb.api import ClientAPI
+    from chromadb.api.types import Include, Metadata
+
     from ..retrieval.ranking import Scores
 
 PAGE = 2000  # Chroma takes 5,461 rows at most.
-# Ranking is exact and done in the process, so Chroma's approximate graph is built as cheaply as it allows.
-_CONFIGURATION = {"hnsw": {"space": "cosine", "ef_construction": 16, "max_neighbors": 8}}
+_MARKER_LENGTH = 32  # A marker's id is its scope; a memory's is shorter.
+_SYNC_THRESHOLD = 1000  # After this many operations, Chroma saves its vectors and drops its write log.
 
 Progress = Callable[[int, int], object]
 
 
-def _chromadb() -> tuple[Any, Any]:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import chromadb
+class Row(NamedTuple):
+    """A memory on its way into Chroma."""
 
-    return chromadb, chromadb.config.Settings(anonymized_telemetry=False)
-
-
-def embedded_client(folder: Path | None) -> Any:
-    chromadb, settings = _chromadb()
-    return chromadb.PersistentClient(str(folder), settings) if folder else chromadb.EphemeralClient(settings)
-
-
-def server_client(url: str, timeout: float) -> Any:
-    import httpx
-
-    chromadb, settings = _chromadb()
-    # Chroma's client has no timeout, and its constructor already makes requests.
-    httpx.get(f"{url}/api/v2/heartbeat", timeout=timeout).raise_for_status()
-    parts = urlsplit(url)
-    secure = parts.scheme == "https"
-    job = spawn(
-        lambda: chromadb.HttpClient(url, parts.port or (443 if secure else 80), secure, None, settings)
-    )
-    if not waiting.finish(waiting.wait_for(job, timeout)):
-        raise TimeoutError(f"no reply in {timeout:g} s")
-    client = job.result()
-    client._server._session.timeout = httpx.Timeout(timeout)
-    return client
-
-
-def is_missing(error: Exception) -> bool:
-    """Whether the collection is gone, as it is once another worker has cleared or reindexed it."""
-    return type(error).__name__ == "NotFoundError"
+    scope: str
+    user_id: str | None
+    entry: Entry
+    vector: Scores | None
 
 
 class Rows:
@@ -72,10 +47,12 @@ class Rows:
     worker can check its copy with one read by id.
     """
 
-    def __init__(self, client: Any, name: str, *, served: bool = False) -> None:
-        self._client, self._name, self._served = client, name, served
+    def __init__(self, client: ClientAPI, name: str, *, served: bool = False) -> None:
+        self._client = client
+        self._name = name
+        self._served = served
         self._staging = f"{name}.reindexing"
-        self._collection: Any = None
+        self._collection: Collection | None = None
         self.fingerprint: str | None = None
         self.find()
 
@@ -87,21 +64,13 @@ class Rows:
         return f"{self._collection.id} {self._collection.metadata.get('served')}"
 
     def find(self) -> None:
-        collection = self._named(self._name)
-        if collection is None and (staged := self._named(self._staging)) is not None:
+        collection = named_collection(self._client, self._name)
+        if collection is None and (staged := named_collection(self._client, self._staging)) is not None:
             staged.modify(name=self._name)  # A reindex stopped between its last two steps.
             collection = staged
         self._adopt(collection)
 
-    def _named(self, name: str) -> Any:
-        try:
-            return self._client.get_collection(name, embedding_function=None)
-        except Exception as error:
-            if is_missing(error):
-                return None
-            raise
-
-    def _adopt(self, collection: Any) -> None:
+    def _adopt(self, collection: Collection | None) -> None:
         if collection is not None:
             metadata = collection.metadata or {}
             if "snowland_format" not in metadata:
@@ -115,26 +84,25 @@ class Rows:
         self._collection = collection
         self.fingerprint = None if collection is None else collection.metadata["embedding"]
 
-    def _created(self, name: str, fingerprint: str) -> Any:
-        metadata = {"snowland_format": FORMAT, "embedding": fingerprint}
+    def _created(self, name: str, fingerprint: str) -> Collection:
+        # Ranking is exact and done in the process, so Chroma's graph is built as cheaply as it allows.
         return self._client.get_or_create_collection(
-            name, configuration=_CONFIGURATION, metadata=metadata, embedding_function=None
+            name,
+            configuration={"hnsw": {"space": "cosine", "ef_construction": 16, "max_neighbors": 8}},
+            metadata={"snowland_format": FORMAT, "embedding": fingerprint},
+            embedding_function=None,
         )
 
     def create(self, fingerprint: str) -> None:
         self._adopt(self._created(self._name, fingerprint))
 
     def drop(self) -> None:
-        self._drop(self._staging)  # First, or it would be taken for a finished reindex.
-        self._drop(self._name)
+        drop_collection(self._client, self._staging)  # First, or it would be taken for a finished reindex.
+        drop_collection(self._client, self._name)
         self._adopt(None)
 
-    def _drop(self, name: str) -> None:
-        if self._named(name) is not None:
-            self._client.delete_collection(name)
-
     def revision(self, scope: str) -> str | None:
-        marker = self._collection.get(ids=[scope], include=["metadatas"])["metadatas"]
+        marker = self._get([scope], ["metadatas"])["metadatas"]
         return str(marker[0]["revision"]) if marker else None
 
     def ids(self, scope: str) -> set[str]:
@@ -144,44 +112,67 @@ class Rows:
 
     def read(self, ids: Sequence[str]) -> tuple[list[Entry], Scores | None]:
         entries: list[Entry] = []
-        vectors: list[Any] = []
-        include = ["documents", "metadatas", *(["embeddings"] if self.fingerprint else [])]
-        for page in _pages(ids):
-            rows = self._collection.get(ids=page, include=include)
+        vectors: list[Scores] = []
+        include: Include = ["documents", "metadatas"]
+        if self.fingerprint:
+            include.append("embeddings")
+        for page in pages(ids):
+            rows = self._get(page, include)
             for key, text, fields in zip(rows["ids"], rows["documents"], rows["metadatas"], strict=True):
                 entries.append(Entry(fields["time"], key, text, fields["metadata"]))
             vectors.extend(rows["embeddings"] if self.fingerprint else ())
         return entries, unit_vectors(vectors) if vectors else None
 
-    def write(
-        self, scope: str, user_id: str | None, entries: Sequence[Entry], vectors: Scores | None
-    ) -> None:
-        owner = {"scope": scope, "user_id": json.dumps(user_id)}
-        for start in range(0, len(entries), PAGE):
-            page = entries[start : start + PAGE]
-            ids = [entry.id for entry in page]
-            texts: list[str | None] = [entry.text for entry in page]
-            fields = [{**owner, "time": entry.time, "metadata": entry.metadata} for entry in page]
-            rows = _placeholders(ids) if vectors is None else list(vectors[start : start + PAGE])
-            if self._served:  # In the same batch, so that no write goes unannounced.
-                ids, texts, rows = [*ids, scope], [*texts, None], [*rows, rows[0]]
-                fields.append({"scope": scope, "revision": new_id()})
-            self._collection.upsert(ids=ids, documents=texts, metadatas=fields, embeddings=rows)
+    def _get(self, ids: list[str], include: Include) -> JsonObject:
+        assert self._collection is not None
+        return dict(self._collection.get(ids=ids, include=include))
 
-    def delete(self, scope: str, ids: Sequence[str]) -> None:
-        """The marker goes too: without one, every worker compares ids."""
-        for collection in filter(None, (self._collection, self._named(self._staging))):
-            for page in _pages(ids):
-                collection.delete(ids=[*page, scope])
+    def write(self, rows: Sequence[Row]) -> None:
+        for start in range(0, len(rows), PAGE):
+            self._write_page(rows[start : start + PAGE])
+
+    def _write_page(self, page: Sequence[Row]) -> None:
+        assert self._collection is not None
+        ids = [row.entry.id for row in page]
+        texts: list[str | None] = [row.entry.text for row in page]
+        vectors = [placeholder(row.entry.id) if row.vector is None else row.vector for row in page]
+        fields: list[Metadata] = [
+            {"scope": scope, "user_id": json.dumps(user_id), "time": entry.time, "metadata": entry.metadata}
+            for scope, user_id, entry, _ in page
+        ]
+        # The markers are in the same batch, so that no write goes unannounced.
+        for scope in {row.scope for row in page} if self._served else ():
+            ids.append(scope)
+            texts.append(None)
+            vectors.append(_blank(vectors[0]))
+            fields.append({"scope": scope, "revision": new_id()})
+        self._collection.upsert(ids, vectors, metadatas=fields, documents=cast("list[str]", texts))
+
+    def delete(self, scopes: Sequence[str], ids: Sequence[str]) -> None:
+        """The markers go too: without one, every worker compares ids."""
+        for collection in self._collections() if ids else ():
+            for page in pages(ids):
+                doomed = [*page, *scopes]
+                # Chroma only marks a vector as deleted, and much of a text can be worked out from it.
+                if found := list(collection.get(ids=doomed, limit=1, include=["embeddings"])["embeddings"]):  # type: ignore[arg-type]
+                    collection.update(doomed, [_blank(found[0])] * len(doomed))
+                collection.delete(ids=doomed)
+
+    def drop_write_log(self) -> None:
+        """Chroma has no call for this, so it is given enough deletions of nothing to do it by itself."""
+        for collection in self._collections():
+            collection.delete(ids=[f"nothing-{number}" for number in range(_SYNC_THRESHOLD + 1)])
+
+    def _collections(self) -> list[Collection]:
+        staged = named_collection(self._client, self._staging)
+        return [collection for collection in (self._collection, staged) if collection is not None]
 
     def users(self) -> dict[str | None, int]:
-        counts: dict[str | None, int] = {}
-        for page in _pages(_all_ids(self._collection)):
-            for fields in self._collection.get(ids=page, include=["metadatas"])["metadatas"]:
-                if "user_id" in fields:
-                    user_id = json.loads(fields["user_id"])
-                    counts[user_id] = counts.get(user_id, 0) + 1
-        return counts
+        counts: Counter[str | None] = Counter()
+        for page in pages(_all_ids(self._collection)):
+            found = self._get(page, ["metadatas"])["metadatas"]
+            counts.update(json.loads(fields["user_id"]) for fields in found if "user_id" in fields)
+        return dict(counts)
 
     def is_empty(self) -> bool:
         return self._collection is None or not self._collection.count()
@@ -190,19 +181,19 @@ class Rows:
         """Copy every row, with a new vector, to a collection that replaces this one once it is whole."""
         if self._collection is None:
             return 0
-        self._drop(self._staging)
+        drop_collection(self._client, self._staging)
         copy = self._created(self._staging, embedder.fingerprint())
         copied: set[str] = set()
         # Again until nothing is new, for what workers write or erase meanwhile.
         while (present := set(_all_ids(self._collection))) != copied:
-            for page in _pages(sorted(copied - present)):
+            for page in pages(sorted(copied - present)):
                 copy.delete(ids=page)
             copied &= present
-            for page in _pages(sorted(present - copied), BATCH):
-                rows = self._collection.get(ids=page, include=["documents", "metadatas"])
+            for page in pages(sorted(present - copied), BATCH):
+                rows = self._get(page, ["documents", "metadatas"])
                 if ids := rows["ids"]:
                     vectors = embedder.documents(rows["documents"])
-                    embeddings = _placeholders(ids) if vectors is None else vectors
+                    embeddings = list(map(placeholder, ids) if vectors is None else vectors)
                     copy.add(ids, embeddings, metadatas=rows["metadatas"], documents=rows["documents"])
                 copied.update(page)
                 progress(len(copied), len(present))
@@ -213,10 +204,26 @@ class Rows:
         return len(copied)
 
 
-def _all_ids(collection: Any) -> list[str]:
+def named_collection(client: ClientAPI, name: str) -> Collection | None:
+    try:
+        return client.get_collection(name, embedding_function=None)
+    except Exception as error:
+        if is_missing(error):
+            return None
+        raise
+
+
+def drop_collection(client: ClientAPI, name: str) -> None:
+    if named_collection(client, name) is not None:
+        client.delete_collection(name)
+
+
+def _all_ids(collection: Collection | None) -> list[str]:
     """The ids of all memories, without the markers."""
+    if collection is None:
+        return []
     ids: list[str] = []
-    for offset in count(0, 10 * PAGE) if collection is not None else ():
+    for offset in count(0, 10 * PAGE):
         page = collection.get(include=[], limit=10 * PAGE, offset=offset)["ids"]
         ids += [key for key in page if len(key) != _MARKER_LENGTH]
         if len(page) < 10 * PAGE:
@@ -224,13 +231,14 @@ def _all_ids(collection: Any) -> list[str]:
     return ids
 
 
-_MARKER_LENGTH = 32  # A marker's id is its scope; a memory's is shorter.
-
-
-def _pages(ids: Sequence[str], size: int = PAGE) -> Iterator[list[str]]:
+def pages(ids: Sequence[str], size: int = PAGE) -> Iterator[list[str]]:
     return (list(ids[start : start + size]) for start in range(0, len(ids), size))
 
 
-def _placeholders(ids: Sequence[str]) -> list[Any]:
+def placeholder(key: str) -> Scores:
     """Chroma wants a vector for every row, and is slow when all are equal."""
-    return [[byte - 127.5 for byte in zlib.crc32(key.encode()).to_bytes(4)] for key in ids]
+    return unit_vectors([byte - 127.5 for byte in zlib.crc32(key.encode()).to_bytes(4)])
+
+
+def _blank(like: Sequence[float] | Scores) -> Scores:
+    return unit_vectors([1.0] * len(like))

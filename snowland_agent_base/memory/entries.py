@@ -5,12 +5,12 @@ import json
 import re
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..core.errors import FormatVersionError, InputError, InputTypeError, SnowlandError
-from ..core.plain import new_id, plain, to_json
+from ..core.plain import JsonObject, new_id, plain, to_json
 from ..core.text import excerpt, storable
 
 FORMAT = 1
@@ -18,6 +18,9 @@ MAX_TEXT = 100_000
 MAX_METADATA = 16_000
 MAX_QUERY = 4_000
 MAX_SIDE = 2_000  # Of each side of a stored exchange.
+
+#: One for each text, or one for all.
+Metadatas = Sequence[Mapping[str, object] | None] | Mapping[str, object] | None
 
 _EXCHANGE = re.compile(r"User: (.*)\nAssistant: (.*)")
 
@@ -34,7 +37,7 @@ class Entry(NamedTuple):
     text: str
     metadata: str  # JSON: Chroma refuses nested and empty values, and our own keys must stay ours.
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> JsonObject:
         date = datetime.fromtimestamp(self.time, UTC).isoformat(timespec="seconds")
         return {"id": self.id, "text": self.text, "date": date, "metadata": json.loads(self.metadata)}
 
@@ -55,8 +58,11 @@ def scope_of(user_id: object) -> str:
 
 def exchange_text(message: str, answer: str) -> str:
     # One line a side, so that neither can pose as the other.
-    message, answer = (" ".join(excerpt(side, MAX_SIDE).split()) for side in (message, answer))
-    return f"User: {message}\nAssistant: {answer}"
+    return f"User: {_one_line(message)}\nAssistant: {_one_line(answer)}"
+
+
+def _one_line(side: str) -> str:
+    return " ".join(excerpt(side, MAX_SIDE).split())
 
 
 def sides(text: str) -> tuple[str, str]:
@@ -82,7 +88,7 @@ def metadata_json(metadata: object) -> str:
     return text
 
 
-def new_entries(texts: Any, metadatas: Any) -> list[Entry]:
+def new_entries(texts: object, metadatas: Metadatas) -> list[Entry]:
     """Entries for what a caller passed to `add`. Blank texts are skipped."""
     if not isinstance(texts, Iterable) or isinstance(texts, Mapping) or hasattr(texts, "page_content"):
         raise InputTypeError(f"texts must be text or a list of texts, not {type(texts).__name__}.")
@@ -98,13 +104,14 @@ def new_entries(texts: Any, metadatas: Any) -> list[Entry]:
         if len(text) > MAX_TEXT:
             raise InputError(f"A memory of {len(text):,} characters is over the limit of {MAX_TEXT:,}.")
         if text.strip():
-            stored, now = metadata_json(metadata), _microsecond()
+            stored = metadata_json(metadata)
+            now = _microsecond()
             date = _given_date(metadata or {}) or now / 1e6
             entries.append(Entry(date, f"{now:014x}{new_id()[:10]}", storable(text), stored))
     return entries
 
 
-def _given_date(metadata: Mapping[str, Any]) -> float | None:
+def _given_date(metadata: Mapping[str, object]) -> float | None:
     try:
         date = datetime.fromisoformat(str(metadata["date"]))
         return date.replace(tzinfo=date.tzinfo or UTC).astimezone(UTC).timestamp()

@@ -1,61 +1,68 @@
-"""What lies beside Chroma's files in a memory folder, so that processes can share it.
+"""A memory folder's files: who owns them, who may read them, and what deleted text leaves in them.
 
-Embedded Chroma loses vectors when two processes open it, so one process owns it, by a file lock. The owner
-keeps a snapshot of each user's index, which spares it a slow read of Chroma when it first meets a user.
-Other processes are guests: they read those snapshots, and leave their writes in an inbox for the owner.
+Embedded Chroma loses vectors when two processes open it, so one process owns it, by a file lock.
 """
+
+from __future__ import annotations
 
 import json
 import os
 import shutil
+import subprocess
+import sys
 import threading
 import weakref
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING
 
-from ..core.plain import new_id
 from ..state.run import log
-from .chroma import embedded_client
-from .entries import FORMAT, Entry, MemoryStoreError, check_format
-from .index import UserIndex
+from .clients import embedded_client
+from .entries import Entry, MemoryStoreError, check_format
 
-MAX_INBOX = 1000
+if TYPE_CHECKING:
+    from chromadb.api import ClientAPI
+    from filelock import BaseFileLock
 
-_claims: "weakref.WeakValueDictionary[tuple[int, Path], Claim]" = weakref.WeakValueDictionary()
+_SEGMENTS = "????????-????-????-????-????????????"  # Chroma names the folders of its vectors by UUID.
+# The one place that knows Chroma's tables; the test of erasure fails if they change. It runs in a process
+# of its own, because Chroma brings its own SQLite, and two copies in one process break each other's locks.
+_COMPACT = """
+import sqlite3, sys
+connection = sqlite3.connect(sys.argv[1], timeout=60, isolation_level=None)
+connection.execute("INSERT INTO embedding_fulltext_search (embedding_fulltext_search) VALUES ('optimize')")
+connection.execute("VACUUM")
+print(*(segment for (segment,) in connection.execute("SELECT id FROM segments")))
+"""
+
+_claims: weakref.WeakValueDictionary[tuple[int, Path], Claim] = weakref.WeakValueDictionary()
 _claims_lock = threading.Lock()
 
 
 class Claim:
     """This process's hold on a folder and its Chroma client. It ends when nothing refers to it."""
 
-    def __init__(self, client: Any, lock: Any) -> None:
+    def __init__(self, client: ClientAPI, lock: BaseFileLock) -> None:
         self.client = client
         weakref.finalize(self, _release, client, lock, os.getpid()).atexit = False
 
 
-def _release(client: Any, lock: Any, pid: int) -> None:
+def _release(client: ClientAPI, lock: BaseFileLock, pid: int) -> None:
     if pid == os.getpid():
         try:
-            client.close()
+            client.close()  # type: ignore[attr-defined]
         finally:
             lock.release()
-
-
-class Letter(NamedTuple):
-    """A guest's write."""
-
-    path: Path
-    user_id: str | None
-    entries: list[Entry]
 
 
 class Folder:
     def __init__(self, path: Path, collection: str) -> None:
         self.path = path
-        self._snapshots = path / "snapshots" / collection
-        self._inbox = path / "inbox" / collection
+        self.sidecar_path = path / f"{collection}.snowland.sqlite3"
+        self._chroma_file = path / "chroma.sqlite3"
+        # Format 1 kept a file for each snapshot and each letter.
+        self._old_snapshots = path / "snapshots" / collection
+        self._old_inbox = path / "inbox" / collection
 
     def claim(self) -> Claim | None:
         """None while another process owns the folder."""
@@ -64,17 +71,19 @@ class Folder:
         with _claims_lock:
             claim = _claims.get((os.getpid(), self.path))
             if claim is None:
-                self.path.mkdir(parents=True, exist_ok=True)
-                lock = FileLock(self.path / "owner.lock", thread_local=False)
+                self.path.mkdir(0o700, parents=True, exist_ok=True)
+                lock = FileLock(self.path / "owner.lock", mode=0o600, thread_local=False)
                 try:
                     lock.acquire(blocking=False)
                 except Timeout:
                     return None
                 try:
-                    claim = _claims[os.getpid(), self.path] = Claim(embedded_client(self.path), lock)
+                    claim = Claim(embedded_client(self.path), lock)
                 except BaseException:
                     lock.release()
                     raise
+                _claims[os.getpid(), self.path] = claim
+                self.keep_private()
             return claim
 
     def in_use(self) -> MemoryStoreError:
@@ -84,75 +93,42 @@ class Folder:
             'VectorMemory(url="http://localhost:8000").'
         )
 
-    def keep_snapshots_of(self, stamp: str) -> None:
-        """Discard the snapshots unless they were made of the collection as it now is."""
-        label = self._snapshots / "stamp"
-        if not label.is_file() or label.read_bytes() != stamp.encode():
-            self.discard_snapshots()
-            _replace(label, stamp.encode())
+    def keep_private(self) -> None:
+        """Chroma lets anyone read the files that it makes."""
+        for path in (self._chroma_file, *self.path.glob(_SEGMENTS), *self.path.glob(f"{_SEGMENTS}/*")):
+            status = path.stat()
+            if status.st_mode & 0o077 and (not hasattr(os, "getuid") or status.st_uid == os.getuid()):
+                path.chmod(status.st_mode & 0o700)
 
-    def discard_snapshots(self) -> None:
-        with suppress(FileNotFoundError):
-            shutil.rmtree(self._snapshots)
+    def compact(self) -> None:
+        """Remove what is left of deleted rows: Chroma's free pages, text index and dropped vectors."""
+        segments = list(self.path.glob(_SEGMENTS))
+        command = [sys.executable, "-I", "-S", "-c", _COMPACT, str(self._chroma_file)]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            reason = done.stderr.strip().rpartition("\n")[2]
+            raise MemoryStoreError(f"Erased text may be left in {self._chroma_file}: {reason}")
+        for segment in segments:
+            if segment.name not in done.stdout and (segment / "header.bin").exists():
+                shutil.rmtree(segment)
 
-    def snapshot(self, scope: str) -> UserIndex | None:
-        try:
-            return UserIndex.restore((self._snapshots / scope).read_bytes())
-        except OSError:
-            return None
+    def has_old_snapshots(self) -> bool:
+        return self._old_snapshots.exists()
 
-    def save(self, scope: str, index: UserIndex) -> None:
-        try:
-            _replace(self._snapshots / scope, index.dump())
-        except OSError as error:
-            log.warning("A memory snapshot was not saved, which costs only time: %s", error)
-
-    def discard(self, scope: str) -> None:
-        """Called before each write to Chroma, so that a snapshot which exists is true even after a crash."""
-        for name in (scope, f".{scope}"):
-            (self._snapshots / name).unlink(missing_ok=True)
-
-    def post(self, scope: str, user_id: str | None, entries: Sequence[Entry]) -> None:
-        if len(self._names("")) >= MAX_INBOX:
-            raise self.in_use()
-        letter = {"format": FORMAT, "user_id": user_id, "entries": entries}
-        _replace(self._inbox / f"{scope}-{new_id()}.json", json.dumps(letter).encode(), durable=True)
-
-    def letters(self, scope: str = "") -> list[Letter]:
-        """The writes that wait for the owner: one user's, or all."""
-        found = []
-        for name in self._names(scope):
-            path = self._inbox / name
+    def upgrade(self, post: Callable[[str | None, Sequence[Entry]], None]) -> None:
+        """Pass the letters of format 1 to `post`, and delete its files."""
+        for path in self._old_inbox.glob("*.json"):
             try:
                 letter = json.loads(path.read_bytes())
                 check_format(letter["format"], str(path))
-                found.append(Letter(path, letter["user_id"], list(map(Entry._make, letter["entries"]))))
-            except FileNotFoundError:  # The owner has just taken it.
-                continue
+                post(letter["user_id"], list(map(Entry._make, letter["entries"])))
+                path.unlink()
             except (ValueError, KeyError, TypeError):
                 log.warning("%s is damaged, and has been set aside.", path)
                 path.replace(path.with_suffix(".damaged"))
-        return found
+        if self.has_old_snapshots():
+            shutil.rmtree(self._old_snapshots)
 
-    def discard_letters(self, pattern: str = "*-*.*") -> None:
-        for path in self._inbox.glob(pattern):
+    def discard_damaged_letters(self, scope: str = "") -> None:
+        for path in self._old_inbox.glob(f"*{scope}-*"):
             path.unlink(missing_ok=True)
-
-    def _names(self, scope: str) -> list[str]:
-        try:
-            names = os.listdir(self._inbox)
-        except FileNotFoundError:
-            return []
-        return [name for name in names if name.startswith(scope) and name.endswith(".json")]
-
-
-def _replace(path: Path, data: bytes, *, durable: bool = False) -> None:
-    """Readers see the whole file or none of it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.stem}")
-    with draft.open("wb") as file:
-        file.write(data)
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
-    draft.replace(path)

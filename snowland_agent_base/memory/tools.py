@@ -46,7 +46,7 @@ def memory_tools(memory: Memory) -> list[Callable[..., str]]:
         if everything:
             count = store.forget(run.user_id)
         elif query := checked_query(fact, 0):
-            found = store._select(query, run.user_id, Selection.described)
+            found = store.select(query, run.user_id, Selection.described)
             spared = sum(not erase for _, erase in found)
             count = store.delete([entry.id for entry, erase in found if erase], user_id=run.user_id)
         else:

@@ -5,17 +5,23 @@ from __future__ import annotations
 import builtins
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, TypeVar
 
 from ..core.errors import ConfigurationError
+from ..core.plain import JsonObject, new_id
 from ..retrieval.embedder import Embedder
-from .entries import FORMAT, Entry, MemoryStoreError, checked_query, new_entries, scope_of
+from .clients import Server, checked_server
+from .embedded import EmbeddedStore
+from .entries import FORMAT, MemoryStoreError, Metadatas, checked_query, new_entries, scope_of
+from .folder import Folder
 from .index import UserIndex
 from .selection import Selection
-from .store import REINDEX, Store, store_for
+from .served import ServedStore
+from .store import REINDEX, Store
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -25,12 +31,16 @@ T = TypeVar("T")
 DEFAULT_COLLECTION = "agent_memory"
 _COLLECTION_NAME = re.compile(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9._-]{1,198}[A-Za-z0-9]")
 
+_stores: weakref.WeakValueDictionary[tuple[object, ...], Store] = weakref.WeakValueDictionary()
+_stores_lock = threading.Lock()
+
 
 class VectorMemory:
     """Memories ranked by words and, given an embedding model, by meaning too.
 
     They are kept in `persist_directory`, on the Chroma server at `url`, or else in this object alone.
     Each `user_id` is a scope of its own, and so is None. Nothing is opened until it is needed.
+    A server may ask for a `token`, and keep several `tenant`s and `database`s apart.
     """
 
     def __init__(
@@ -41,21 +51,20 @@ class VectorMemory:
         url: str | None = None,
         *,
         timeout: float = 10.0,
+        token: str | None = None,
+        tenant: str | None = None,
+        database: str | None = None,
     ) -> None:
         if persist_directory is not None and url is not None:
             raise ConfigurationError("Give VectorMemory either persist_directory or url, not both.")
-        if not isinstance(collection_name, str) or not _COLLECTION_NAME.fullmatch(collection_name):
-            raise ConfigurationError(
-                "collection_name takes 3 to 200 ASCII letters, digits, dots, hyphens or underscores, "
-                f"with a letter or digit at each end; got {collection_name!r}."
-            )
-        if not (isinstance(timeout, int | float) and timeout > 0):
-            raise ConfigurationError(f"timeout must be a positive number of seconds; got {timeout!r}.")
+        server = checked_server(url, timeout, token, tenant, database)
         path = None if persist_directory is None else Path(persist_directory).expanduser().resolve()
-        self.persist_directory, self.collection_name = path, collection_name
-        self.url = None if url is None else _checked_url(url)
+        self.persist_directory = path
+        self.collection_name = checked_collection_name(collection_name)
+        self.url = server.url if server else None
         self._embedder = Embedder(embedding)
-        self._store = store_for(path, self.url, collection_name, timeout)
+        self._store = _store_for(path, server, collection_name)
+        self.writer = self._store.writer
 
     @property
     def embedding(self) -> Embeddings | None:
@@ -64,7 +73,7 @@ class VectorMemory:
     def add(
         self,
         texts: str | Iterable[str],
-        metadatas: Sequence[Mapping[str, Any] | None] | Mapping[str, Any] | None = None,
+        metadatas: Metadatas = None,
         *,
         user_id: str | None = None,
     ) -> None:
@@ -72,74 +81,52 @@ class VectorMemory:
 
         An ISO 8601 `date` in a text's metadata is taken as its date.
         """
-        scope, entries = scope_of(user_id), new_entries(texts, metadatas)
-        if not entries:
-            return
-        store, user_id = self._settled(scope), None if user_id is None else str(user_id)
-        if store.folder and store.is_guest():
-            store.folder.post(scope, user_id, entries)
-        else:
-            self._write(user_id, entries)
-            self._collect()
+        scope = scope_of(user_id)
+        if entries := new_entries(texts, metadatas):
+            self._settled(scope).add(None if user_id is None else str(user_id), entries, self._embedder)
 
     def search(self, query: str, top_k: int = 4, *, user_id: str | None = None) -> builtins.list[str]:
         """The user's best matches, a correction ahead of the fact that it replaces."""
         query = checked_query(query, top_k)
-        found = self._select(query, user_id, lambda selection: selection.nearest(top_k)) if top_k else []
+        found = self.select(query, user_id, lambda selection: selection.nearest(top_k)) if top_k else []
         return [entry.text for entry in found]
 
-    def list(self, user_id: str | None = None) -> builtins.list[dict[str, Any]]:
+    def list(self, user_id: str | None = None) -> builtins.list[JsonObject]:
         """A user's memories, oldest first, each with `id`, `text`, `date` and `metadata`."""
-        entries = self._view(scope_of(user_id), lambda index: index.entries[:], ranked=False)
-        return [entry.to_dict() for entry in entries]
+        scope = scope_of(user_id)
+        return [entry.to_dict() for entry in self._settled(scope).entries(scope)]
 
-    def export(self, user_id: str | None = None) -> dict[str, Any]:
+    def export(self, user_id: str | None = None) -> JsonObject:
         """All that is held on a user, as one JSON document."""
         return {"format": FORMAT, "user_id": user_id, "memories": self.list(user_id)}
 
     def users(self) -> dict[str | None, int]:
         """How many memories each user has."""
-        store = self._settled()
-        counts = store.users()
-        for user_id in {letter.user_id for letter in store.folder.letters()} if store.folder else ():
-            counts[user_id] = len(self.list(user_id))
-        return counts
+        return self._settled().users()
 
     def delete(self, ids: str | Iterable[str], *, user_id: str | None = None) -> int:
         """Erase those of a user's memories that have these ids, and return how many there were."""
         scope = scope_of(user_id)
-        store = self._settled(scope)
-        ids = {ids} if isinstance(ids, str) else set(ids)
-        waiting = self._withdraw(scope, lambda entry: entry.id in ids)
-        return waiting + store.delete(scope, sorted(ids))
+        return self._settled(scope).delete(scope, {ids} if isinstance(ids, str) else set(ids))
 
     def forget(self, user_id: str | None) -> int:
         """Erase all of one user's memories, and return how many there were."""
         scope = scope_of(user_id)
-        store = self._settled(scope)
-        count = self._withdraw(scope, lambda entry: True) + store.delete(scope, None)
-        if store.folder:
-            store.folder.discard_letters(f"{scope}-*.damaged")
-        return count
+        return self._settled(scope).delete(scope, None)
 
     def clear(self) -> None:
         """Erase the memories of every user."""
-        store = self._settled()
-        store.clear()
-        if store.folder:
-            store.folder.discard_letters()
+        self._settled().clear()
 
     def reindex(self, progress: Callable[[int, int], object] | None = None) -> int:
         """Embed every memory again with this object's model, calling `progress(done, total)` on the way.
 
         The old vectors stay in use until the new ones are complete, so an interruption loses nothing.
         """
-        count = self._settled().reindex(self._embedder, progress or (lambda done, total: None))
-        self._collect()
-        return count
+        return self._settled().reindex(self._embedder, progress or (lambda done, total: None))
 
     def as_retriever(
-        self, top_k: int = 4, *, user_id: str | None = None, search_kwargs: Mapping[str, Any] | None = None
+        self, top_k: int = 4, *, user_id: str | None = None, search_kwargs: Mapping[str, int] | None = None
     ) -> BaseRetriever:
         """One user's memories as a LangChain retriever. `search_kwargs` may hold `k`, as in LangChain."""
         from .retriever import MemoryRetriever
@@ -152,53 +139,22 @@ class VectorMemory:
 
     def close(self) -> None:
         """Finish pending writes and let other processes have the folder. A later call opens it again."""
-        self._store.writer.flush()
+        self.writer.flush()
+        self.writer.flush()  # A write may have left its delivery behind it.
         self._store.holders.discard(self)
         if not self._store.holders:
             self._store.close()
 
-    def _settled(self, scope: str | None = None) -> Store:
-        """The store, once it holds what the agent was still writing."""
-        self._store.holders.add(self)
-        if not self._store.writer.flush(scope):
-            raise MemoryStoreError(
-                "An earlier write to the memory hangs. Check the embedding model's service."
-            )
-        return self._store
-
-    def _write(self, user_id: str | None, entries: Sequence[Entry]) -> None:
-        self._store.prepare(self._embedder)
-        vectors = self._embedder.documents([entry.text for entry in entries])
-        self._store.write(scope_of(user_id), user_id, entries, vectors, self._embedder)
-
-    def _collect(self, scope: str = "") -> None:
-        """Store what other processes have left in the inbox."""
-        folder = self._store.folder
-        if folder and folder.letters(scope):
-            with self._store.collecting:
-                for letter in folder.letters(scope):
-                    self._write(letter.user_id, letter.entries)
-                    letter.path.unlink(missing_ok=True)
-
-    def _withdraw(self, scope: str, unwanted: Callable[[Entry], bool]) -> int:
-        """Erase entries from the inbox, which needs no embedding model."""
-        folder, count = self._store.folder, 0
-        if folder is None or self._store.is_guest():
-            return 0
-        with self._store.collecting:
-            for letter in folder.letters(scope):
-                kept = [entry for entry in letter.entries if not unwanted(entry)]
-                count += len(letter.entries) - len(kept)
-                if kept:
-                    folder.post(scope, letter.user_id, kept)
-                letter.path.unlink(missing_ok=True)
-        return count
-
-    def _select(
+    def select(
         self, query: str, user_id: str | None, choose: Callable[[Selection], builtins.list[T]]
     ) -> builtins.list[T]:
-        scope = scope_of(user_id)
+        """For the package's own use: rank a user's memories, and let `choose` pick among them."""
         if not query:
+            return []
+        scope = scope_of(user_id)
+        store = self._settled(scope)
+        # Many turns are a user's first, and need no call of the embedding model.
+        if not store.may_have(scope):
             return []
         vector = self._embedder.query(query)  # Before any lock is taken: it may be a call over the network.
 
@@ -209,39 +165,41 @@ class VectorMemory:
                 self._embedder.check(index.fingerprint or "", REINDEX)
             return choose(Selection(index, query, vector))
 
-        return self._view(scope, look, ranked=vector is not None)
+        return store.view(scope, self._embedder, look)
 
-    def _view(self, scope: str, look: Callable[[UserIndex], T], *, ranked: bool) -> T:
-        """Look at a user's memories, with those in the inbox. They get vectors only if `ranked`."""
-        store = self._settled(scope)
-        if store.folder is None:
-            return store.view(scope, look)
-        if ranked and not store.is_guest():
-            self._collect(scope)
-        # The inbox is read first: a letter that the owner takes meanwhile is then seen twice, not missed.
-        waiting = [entry for letter in store.folder.letters(scope) for entry in letter.entries]
-        index = store.guest_index(scope)
-        if not waiting:
-            return store.view(scope, look) if index is None else look(index)
-        index = index or store.view(scope, UserIndex.copy)
-        fresh, replaced = index.sift(waiting)
-        added = [waiting[at] for at in fresh]
-        if not ranked:
-            index.vectors = None
-        elif index.entries:
-            self._embedder.check(index.fingerprint or "", REINDEX)
-        else:
-            index.fingerprint = self._embedder.fingerprint()
-        index.change(added, self._embedder.documents([e.text for e in added]) if ranked else None, replaced)
-        return look(index)
+    def post(self, text: str, metadata: Mapping[str, object], user_id: str | None) -> None:
+        """For the package's own use: make a memory safe in the folder now, and embed it later."""
+        store = self._settled(scope_of(user_id))
+        assert isinstance(store, EmbeddedStore)
+        store.post(user_id, new_entries(text, metadata), self._embedder)
+
+    def _settled(self, scope: str | None = None) -> Store:
+        """The store, once it holds what the agent was still writing."""
+        self._store.holders.add(self)
+        if not self.writer.flush(scope):
+            raise MemoryStoreError(
+                "An earlier write to the memory hangs. Check the embedding model's service."
+            )
+        return self._store
 
 
-def _checked_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except (ValueError, AttributeError):
-        valid = False
-    if not valid or "@" in parts.netloc or parts.query:
-        raise ConfigurationError("url must look like http://localhost:8000, with no password or query.")
-    return url.rstrip("/")
+def checked_collection_name(name: str) -> str:
+    if not isinstance(name, str) or not _COLLECTION_NAME.fullmatch(name):
+        raise ConfigurationError(
+            "collection_name takes 3 to 200 ASCII letters, digits, dots, hyphens or underscores, "
+            f"with a letter or digit at each end; got {name!r}."
+        )
+    return name
+
+
+def _store_for(path: Path | None, server: Server | None, name: str) -> Store:
+    """Objects that name one collection share a store, and so see each other's writes."""
+    store: Store
+    if server is not None:
+        store = ServedStore(server, name)
+    elif path is not None:
+        store = EmbeddedStore(Folder(path, name), name)
+    else:
+        return EmbeddedStore(None, f"{name}-{new_id()}")
+    with _stores_lock:
+        return _stores.setdefault((os.getpid(), path, server, name), store)

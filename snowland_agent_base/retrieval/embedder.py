@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
 
     from .ranking import Scores
+
+log = logging.getLogger("snowland")
 
 BATCH = 256
 WORDS_ONLY = ""  # The fingerprint of a store without vectors.
@@ -76,6 +79,29 @@ class Embedder:
         rows = np.concatenate([unit_vectors(self.embedding.embed_documents(batch)) for batch in batches])
         if rows.ndim != 2 or len(rows) != len(texts):
             raise ConfigurationError(f"The embedding model gave {len(rows)} vectors for {len(texts)} texts.")
+        return rows
+
+    def whatever_it_can(self, texts: Sequence[str]) -> Scores | None:
+        """As `documents`, but a text that the model keeps refusing gets zeros, and is found by its words.
+
+        A provider's moderation refuses some texts for ever, and they must not hold up the others.
+        """
+        try:
+            return self.documents(texts)
+        except Exception:
+            known = self.documents([_PROBE])  # This raises if the model is down.
+            assert known is not None
+        import numpy as np
+
+        rows = np.zeros((len(texts), known.shape[1]), known.dtype)
+        for at, text in enumerate(texts):
+            try:
+                rows[at : at + 1] = self.documents([text])
+            except Exception as error:
+                self.documents([_PROBE])
+                log.warning(
+                    "A text is kept without a vector, since the model raised %s.", type(error).__name__
+                )
         return rows
 
     def probe(self) -> Any:

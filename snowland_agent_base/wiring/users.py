@@ -90,7 +90,8 @@ class Users:
 
     def _parts(self) -> dict[str, UserData]:
         rules = {rule.name: rule for rule in self.wiring.rules if isinstance(rule, UserData)}
-        return {**self.wiring.user_data, **rules}
+        memory = {"memory": self.wiring.recall} if self.wiring.recall else {}
+        return {**memory, **self.wiring.user_data, **rules}
 
 
 def _checked_cursor(after: object) -> ThreadCursor | None:

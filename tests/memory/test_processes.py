@@ -16,7 +16,8 @@ memory.add("I moved to Berlin", user_id="ann")
 memory.add("I live in Oslo", user_id="bob")
 memory.add("I live in Rome", user_id="cat")
 seen.append(memory.search("where do I live?", user_id="ann"))
-for refused in (lambda: memory.search("live", user_id="dan"), lambda: memory.forget("ann"), memory.clear):
+assert memory.search("live", user_id="dan") == []
+for refused in (memory.users, lambda: memory.forget("ann"), memory.clear):
     try:
         refused()
     except MemoryStoreError as error:
@@ -38,7 +39,6 @@ def test_a_second_process_reads_and_leaves_its_writes_for_the_owner(tmp_path):
     assert owner.users() == {"ann": 2, "bob": 1, "cat": 1}
     assert owner.forget("bob") == 1
     owner.add("likes tea", user_id="ann")
-    assert not list(tmp_path.glob("inbox/*/*"))
     assert owner.users() == {"ann": 3, "cat": 1}
 
 

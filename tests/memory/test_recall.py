@@ -4,8 +4,9 @@ import threading
 import pytest
 
 from snowland_agent_base import AgentAction, BaseAgent, Rule
+from snowland_agent_base.core import writer
 from snowland_agent_base.core.text import estimate_tokens
-from snowland_agent_base.memory import VectorMemory, memory_tools, recall, writer
+from snowland_agent_base.memory import VectorMemory, memory_tools, recall
 from snowland_agent_base.testing import FakeEmbeddings, tool_call
 
 from .support import in_another_process

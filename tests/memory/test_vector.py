@@ -1,10 +1,13 @@
 import json
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from snowland_agent_base.core.errors import ConfigurationError, FormatVersionError, InputError
 from snowland_agent_base.memory import EmbeddingChangedError, MemoryStoreError, VectorMemory, chroma, store
+from snowland_agent_base.memory.clients import embedded_client
 from snowland_agent_base.memory.entries import scope_of
 
 from .support import HashedWords
@@ -162,18 +165,18 @@ def test_large_batches_are_paged_and_evicted_users_come_back(tmp_path, monkeypat
     assert memory.search("b19", 1, user_id="b") == ["parcel b19"]
 
 
-@pytest.mark.parametrize(
-    "harm", [lambda path: path.unlink(), lambda path: path.write_bytes(path.read_bytes()[:-9])]
-)
+@pytest.mark.parametrize("harm", ["UPDATE snapshots SET snapshot = substr(snapshot, 1, 99)", None])
 def test_snapshots_are_only_a_cache(tmp_path, harm):
     memory = VectorMemory(HashedWords(), tmp_path)
     memory.add(["My car is red", "likes tea"])
     memory.close()
-    (snapshot,) = (path for path in tmp_path.glob("snapshots/*/*") if path.name != "stamp")
-    harm(snapshot)
+    sidecar = tmp_path / "agent_memory.snowland.sqlite3"
+    if harm:
+        with closing(sqlite3.connect(sidecar, isolation_level=None)) as connection:
+            connection.execute(harm)
+    else:
+        sidecar.unlink()
     assert memory.search("automobile", 1) == ["My car is red"]
-    memory.forget(None)
-    assert b"tea" not in snapshot.read_bytes()
 
 
 @pytest.mark.parametrize("before", [None, HashedWords("old"), HashedWords(size=8)])
@@ -221,7 +224,7 @@ def test_an_interrupted_reindex_loses_nothing(tmp_path, monkeypatch):
     ("metadata", "error"), [({"snowland_format": 99}, FormatVersionError), (None, ConfigurationError)]
 )
 def test_a_newer_or_foreign_collection_is_left_alone(tmp_path, metadata, error):
-    with chroma.embedded_client(tmp_path) as client:
+    with embedded_client(tmp_path) as client:
         collection = client.create_collection("theirs", metadata=metadata, embedding_function=None)
         collection.add(["a"], [[1.0]])
         with pytest.raises(error):
