@@ -2,14 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
+from datetime import date
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, Protocol, Self, TypedDict
 
 from ..core.errors import ConfigurationError, InputTypeError
 from ..core.text import language_of, normalize, storable
 from ..state.run import log
 from . import ner
+from .amounts import find_quantities
+from .days import find_days
 from .examples import FilePath, read_examples, read_out_of_scope
 from .keywords import BUILT_IN, UNKNOWN, Keywords, built_in_intent
 from .patterns import Pattern, Patterns, Span, narrow
@@ -20,6 +23,15 @@ if TYPE_CHECKING:
     from .classifier import Classifier
 
 MAX_ENTITIES = 200
+
+
+class Entity(TypedDict):
+    """Something that a message names. Only `AMOUNT` and `DAY` have a `value`."""
+
+    text: str
+    label: str
+    value: NotRequired[str]
+    currency: NotRequired[str | None]
 
 
 class Perception(Protocol):
@@ -61,6 +73,9 @@ class PerceptionLayer:
         self._precision = precision
         self._keywords = Keywords(intent_keywords or {})
         self._patterns = Patterns(patterns or {})
+        # A pattern of the same name takes the place of a built-in entity.
+        own = {label.upper() for label in self._patterns.given}
+        self._built_in = [label for label in ("AMOUNT", "DAY") if label not in own]
         self._adopt(_learn(intents, out_of_scope, embedding))
 
     def _adopt(self, classifier: "Classifier | None") -> None:
@@ -120,12 +135,16 @@ class PerceptionLayer:
 
     @property
     def entity_labels(self) -> list[str]:
-        """The labels of `patterns`, then spaCy's. Those of a model that is not installed are assumed."""
+        """The labels of `patterns`, spaCy's and the built-in two. Those of an absent model are assumed."""
         labels: Iterable[str] = () if self.model is False else ner.DEFAULT_LABELS
         if self.model:
             with suppress(ConfigurationError):
                 labels = ner.pipeline(self.model).labels()
-        return list(dict.fromkeys((*self._patterns.given, *labels)))
+        return list(dict.fromkeys((*self._patterns.given, *labels, *self._built_in)))
+
+    def keywords_of(self, intent: str) -> list[str]:
+        """The intent's `intent_keywords`, in the form in which they are compared."""
+        return list(self._keywords.by_intent.get(intent, ()))
 
     def perceive(self, text: str) -> dict[str, Any]:
         entities = self.extract_entities(text)
@@ -151,17 +170,32 @@ class PerceptionLayer:
         name, confidence = built_in_intent(normalize(text))
         return [(name, confidence)][:top_k] if confidence else []
 
-    def extract_entities(self, text: str) -> list[dict[str, str]]:
-        """Each distinct entity, in order of appearance, with full-width characters as ASCII."""
-        text = narrow(storable(_checked(text)))
+    def extract_entities(self, text: str, *, today: date | None = None) -> list[Entity]:
+        """Each distinct entity, in order of appearance, with full-width characters as ASCII.
+
+        An `AMOUNT` has a `value` and a `currency`. A `DAY` has a `value`, counted from `today`, which is
+        this machine's date unless given.
+        """
+        message = storable(_checked(text))
+        text = narrow(message)
         named: list[Span] = []
         if self.model:
             named = ner.pipeline(self.model).entities(text)
         elif self.model is None:
             named = ner.pipeline(ner.DEFAULT_MODELS[language_of(text)]).entities_if_installed(text)
-        spans = _without_overlaps(self._patterns.find(text), named, len(text))
-        distinct = dict.fromkeys((text[span.start : span.end], span.label) for span in spans)
-        return [{"text": value, "label": label} for value, label in distinct][:MAX_ENTITIES]
+        matched = self._patterns.find(text)
+        found = [
+            (span.start, Entity(text=text[span.start : span.end], label=span.label))
+            for span in _without_overlaps(matched, named, len(text))
+        ]
+        if "AMOUNT" in self._built_in:
+            found += _amounts(message, text, matched)
+        if "DAY" in self._built_in:
+            for start, end, day in find_days(text, today or date.today()):
+                found.append((start, Entity(text=text[start:end], label="DAY", value=str(day))))
+        found.sort(key=lambda each: each[0])
+        distinct = {(entity["text"], entity["label"]): entity for _, entity in found}
+        return list(distinct.values())[:MAX_ENTITIES]
 
     def _decide(self, text: str) -> tuple[str, float]:
         for name, confidence in self.intent_scores(text, 1):
@@ -194,6 +228,21 @@ def _checked(text: object) -> str:
     if not isinstance(text, str):
         raise InputTypeError(f"A message must be text, not {type(text).__name__}.")
     return text
+
+
+def _amounts(message: str, narrowed: str, matched: list[Span]) -> Iterator[tuple[int, Entity]]:
+    for amount in find_quantities(message):
+        if amount.kind != "money" or amount.value is None:
+            continue
+        # In "refund 1001", a number that fits the pattern of an order is that order.
+        if amount.has_unit or not any(
+            span.start <= amount.start and amount.end <= span.end for span in matched
+        ):
+            text = narrowed[amount.start : amount.end]
+            yield (
+                amount.start,
+                Entity(text=text, label="AMOUNT", value=f"{amount.value:f}", currency=amount.currency),
+            )
 
 
 def _without_overlaps(matched: list[Span], named: list[Span], length: int) -> list[Span]:

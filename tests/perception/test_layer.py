@@ -84,7 +84,7 @@ def test_long_messages_give_the_matches_of_a_plain_search(gaps):
 
 def test_a_match_inside_a_longer_one_is_dropped():
     layer = PerceptionLayer(False, patterns={"amount": r"\d+", "order": r"A\d+"})
-    assert layer.entity_labels == ["amount", "order"]
+    assert layer.entity_labels == ["amount", "order", "DAY"]
     assert layer.perceive("Ａ１００１退50\ud800") == {
         "text": "Ａ１００１退50\ud800",
         "language": "zh",
