@@ -5,11 +5,13 @@ The cues lean towards standing back, since that costs one model call and a wrong
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from ..core.text import HAN, normalize
+from ..tools import Tool
 
 LONGEST_MESSAGE = 1_000
+_MOST_OTHER_WORDS = 9  # Beside a keyword. Three Chinese characters count as one word.
 
 
 def _mixed(pattern: str) -> re.Pattern[str]:
@@ -42,6 +44,11 @@ _COMPLAINT = _either(
     "|[受划割烫烧刮扎砸弄夹]伤|[划割扎]破|[划割烫扎]到|[流出]血|着火|起火|爆炸|漏电|中毒|过敏了"
     "|[住进送]了?医院",
 )
+_PROBLEM = _either(
+    r"broken?|damaged|smashed|cracked|crushed|leak\w*|faulty|defective|torn|soaked|empty|mou?ldy|rotten|fake"
+    r"|wrong|(?:is|are|was|were) missing|(?:not|n't|stopped) work\w*|(?:says|marked(?: as)?|shows) delivered",
+    "[坏碎破裂漏烂]了|破损|损坏|[摔压]坏|[发寄送]错|[少漏]发|少了|假货|变质|发霉|质量问题|空的|显示已?签收",
+)
 _CONDITION = _either(
     r"if|unless|otherwise|or else|provided|as long as|in case|only (?:when|after|once)|depending|until"
     r"|(?:once|after|when) (?:it|you|they|the \w+) (?:is|has|have|arrives?|gets?|receives?|confirms?)",
@@ -71,7 +78,7 @@ _ACTIONS = [
 ]
 _NEGATED = re.compile(
     r"(?:\b(?:not|no|never|without)|n't|\bdont)(?: [\w']+){0,3} $"
-    r"|(?:不[要用想需必]?要?|(?<![特分区级类识差])别|无需|勿)[^,.;!?。 ]{0,2}$"
+    r"|(?:不[要用想需必]要?|(?<![特分区级类识差])别|无需|勿)[^,.;!?。 ]{0,2}$|不$"
 )
 # Of a write, these ask how it works or how it went. "Can I have a refund?" asks for it, and is not here.
 _ENQUIRY = _either(
@@ -113,7 +120,7 @@ _EMPTY_WORDS = _mixed(
     r"\b(?:can|could|would|will|you|i|me|it|that|this|is|be|do|please|pls|help|check|look|into|tell|let|know"
     r"|for|have|a|an|the|my|with|need|want|to|some|possible|ok|okay|any|idea|news|update|what|about|and|so"
     r"|how|are|hi|hello|hey|there|thanks|thank|question|quick|just|now|order|number|id|out|find|right|s|asap"
-    r"|done|going|on|happened|happening|mind|soon|quickly|today|like|d)\b"
+    r"|done|going|on|happened|happening|mind|soon|quickly|today|like|d|if)\b"
     r"|可不可以|可以|知道|告诉|麻烦|推荐|介绍|谢谢|感谢|问题|订单号?|[你您]好|什么|合适|这样|没有|方便"
     r"|怎么[回办]事?"
     r"|尽快|处理|情况|[请问帮忙给我们你您能不行好查看找一下个家吗呢么吧呗啊呀哦嗯的了是在有那这想要亲对]"
@@ -136,7 +143,7 @@ def why_not_covered(message: str, about: Iterable[str] = (), *, writes: bool = F
 
     Args:
         about: The shortcut's own words, such as its name, keywords and tools. One that is about complaints
-            does not stand back from a complaint, and a clause with one of its phrases is no second request.
+            does not stand back from a complaint, nor from a cue word that is part of its own phrase.
         writes: Whether it changes something. Then a question about that action is no request for it.
     """
     if len(message) > LONGEST_MESSAGE:
@@ -164,12 +171,29 @@ def why_not_asked_for(message: str, about: Iterable[str]) -> str | None:
     return None
 
 
-def other_action(message: str, about: Iterable[str]) -> str | None:
-    """An action that the message names and the shortcut does not, as in "cancel my order" for tracking."""
+def why_not_by_keyword(message: str, about: Iterable[str]) -> str | None:
+    """Why a keyword is too little to go by. A learned intent has weighed the whole message; a keyword has
+    seen only itself, and is also in "cancel my order" and in "my order came broken"."""
     text = normalize(message)
-    own = _actions_in(_phrases(about))
-    found = (action.search(text) for action in _ACTIONS if action not in own)
-    return next((each[0] for each in found if each and not _is_negated(each)), None)
+    own = _phrases(about)
+    actions = _actions_in(own)
+    for action in _ACTIONS:
+        if action not in actions and (found := action.search(text)) and not _is_negated(found):
+            return f"the message is about {found[0]!r}"
+    # For a refund or an exchange, what went wrong is the reason.
+    if not actions and _PROBLEM.search(text) and not _PROBLEM.search(" | ".join(own)):
+        return "the message reports a problem"
+    for phrase in own:
+        text = text.replace(phrase, " ")
+    rest = _EMPTY_WORDS.sub(" ", text)
+    words = len(re.findall("[a-z]{4,}", rest)) + len(re.findall(f"[{HAN}]", rest)) / 3
+    return "the message says much else" if words > _MOST_OTHER_WORDS else None
+
+
+def may_write(tool: Tool, approval_tools: Collection[str] = ()) -> bool:
+    if tool.effect is not None:
+        return tool.effect != "read"
+    return tool.name in approval_tools
 
 
 def asks_for_a_person(message: str) -> bool:
@@ -218,8 +242,7 @@ def _has_second_request(text: str, own: list[str]) -> bool:
     if any(_BESIDES.search(clause) or _SECOND_THING.match(clause) for clause in clauses[1:]):
         return True
     ours = [clause for clause in clauses if any(phrase in clause for phrase in own)]
-    others = [clause for clause in requests if clause not in ours]
-    searches = [clause for clause in others if _SEARCH.search(clause)]
-    if any(map(_SEARCH.search, ours)):
-        return len(others) > len(searches)
-    return len(others) - len(searches) + bool(searches) + bool(ours) > 1
+    # The shortcut's own clause is a request even where it does not look like one, as in "order status".
+    counted = requests if set(ours) & set(requests) else [*requests, *ours[:1]]
+    searches = [clause for clause in counted if _SEARCH.search(clause)]
+    return len(counted) - len(searches) + bool(searches) > 1

@@ -11,6 +11,7 @@ from ..state.choices import AgentAction, RulePlan, checked_action
 from ..state.records import Route
 from ..state.run import Run
 from ..state.thread import Note
+from . import coverage
 from .briefing import Briefing, Setup
 
 CASCADE: tuple[Route, ...] = ("rule", "faq", "cache", "scenario", "learned", "triage")
@@ -134,9 +135,18 @@ class Rule(Shortcut):
         if not await _evaluate(run, self.predicate, context):
             return pass_over("its predicate is false")
         if isinstance(self.action, AgentAction):
-            return Proposal(self.action, "its predicate is true")
-        action = await _evaluate(run, self.action, context)
-        return Proposal(None if action is None else checked_action(action), "its predicate is true")
+            action = self.action
+        elif (made := await _evaluate(run, self.action, context)) is not None:
+            action = checked_action(made)
+        else:
+            return pass_over("its action passes")
+        tool = briefing.setup.tools.everything().get(action.tool) if action.tool else None
+        if tool and coverage.may_write(tool, briefing.setup.agent.approval_tools):
+            # A predicate sees the word "refund" in "No refund, thanks" too.
+            objection = coverage.why_not_asked_for(run.input, [self.name, tool.name])
+            if objection:
+                return pass_over(f"its predicate is true, but {objection}")
+        return Proposal(action, "its predicate is true")
 
 
 async def _evaluate(run: Run, function: Callable[[str, Context], object], context: Context) -> object:

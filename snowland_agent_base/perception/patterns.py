@@ -42,18 +42,18 @@ class Patterns:
         for label, pattern in patterns.items():
             listed = isinstance(pattern, Iterable) and not isinstance(pattern, str)
             self.given[label] = list(pattern) if listed else pattern  # type: ignore[arg-type,assignment]
-        self._regexes = {label: _compile(label, pattern) for label, pattern in self.given.items()}
+        self._regexes = {label: compile_pattern(label, pattern) for label, pattern in self.given.items()}
 
     def find(self, text: str) -> list[Span]:
         """The matches in narrowed text. A group named `value` marks the part that is the entity."""
         spans = []
         for label, regex in self._regexes.items():
             group = "value" if "value" in regex.groupindex else 0
-            spans += [Span(*match.span(group), label) for match in _matches(regex, text) if match[group]]
+            spans += [Span(*match.span(group), label) for match in matches(regex, text) if match[group]]
         return spans
 
 
-def _compile(label: str, pattern: object) -> re.Pattern[str]:
+def compile_pattern(label: str, pattern: object) -> re.Pattern[str]:
     try:
         if isinstance(pattern, str):
             pattern = re.compile(pattern)
@@ -93,7 +93,7 @@ def _in_either_script(character: str) -> str:
     return forms if len(forms) == 1 else f"[{forms}]"
 
 
-def _matches(regex: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+def matches(regex: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
     """Like `finditer`, but by windows: a regex as plain as `\\w+@\\w+` is quadratic in what it searches."""
     position = 0
     while position < len(text):

@@ -128,7 +128,6 @@ def test_a_free_slot_takes_the_whole_reply_unless_it_asks_or_withdraws(agent_wit
         "退款5元，不是A1001",
         "prerefunded A1001 5",
         "refund 5 for A1001 and A1002",
-        "refund 5 or 6 for A1001",
         "what is the refund policy for A1001 at 5",
     ],
 )
@@ -140,10 +139,7 @@ def test_what_would_take_a_guess_goes_to_the_model(agent_with, shop, text):
 @pytest.mark.parametrize(
     "text",
     ["refund 5 for A10012", "refund 5 for XA1001", "refund 5 for A1001-B"]
-    + [
-        f"refund A1001 {amount}"
-        for amount in ("1,250", "-5", "50%", "3万", ".5", "3 万", "5毛", "5块5", "5 hundred", "50 cents")
-    ],
+    + [f"refund A1001 {amount}" for amount in ("1.250", "-5", "50%", "5 or 6", "50分")],
 )
 def test_a_part_of_a_word_or_number_is_no_value(agent_with, shop, text):
     assert agent_with(refunding()).run(text)["answer"] in ("Which order?", "How much of A1001?")

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...core.errors import ConfigurationError
 from ...core.files import YamlList, YamlMapping
-from ...perception.patterns import _compile
+from ...perception.patterns import compile_pattern
 
 MAX_ITEMS = 10_000
 
@@ -90,6 +90,6 @@ class Place:
                 quoting = "single quotes" if self.file else 'a raw string, r"..."'
                 raise self.error(f"\\b was read as a backspace; write the regex in {quoting}.")
         try:
-            return _compile("it", pattern)
+            return compile_pattern("it", pattern)
         except (ConfigurationError, RecursionError, OverflowError) as error:
             raise self.error(f"not a valid regex: {error.__cause__ or error}.") from None

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from ...core import waiting
 from ...core.text import normalize
 from ...perception import Perception
-from ...perception.patterns import narrow
 from ...state.run import Run
 from . import replies
 from .slots import MAX_MENTIONS, Mention, Slot, group_mentions, remainder, settle
@@ -22,11 +21,13 @@ class Filling(NamedTuple):
 
     given: Values
     stray: bool = False
+    is_request: bool = False  # Whether a reply puts the whole request again.
 
 
 class Form:
     def __init__(self, slots: Mapping[str, Slot], trigger: Trigger) -> None:
-        self.slots, self._trigger = slots, trigger
+        self.slots = slots
+        self._trigger = trigger
         asks = [template.words for slot in slots.values() for template in slot.ask.templates.values()]
         self._own_words = replies.words_of(" ".join((*slots, *trigger.keywords, *asks)))
 
@@ -34,15 +35,20 @@ class Form:
         """None if it is unclear which value belongs in which slot."""
         mentions = self._mentions(heard)
         given = _settled(heard, mentions, None)
-        return None if given is None else Filling(given, _has_digit(remainder(heard.text, mentions)))
+        return None if given is None else Filling(given, _has_stray_number(heard, mentions))
 
     def replied(self, asked: str, earlier: Values, heard: Heard, rivals: Iterable[Trigger]) -> Filling | None:
         """The slots after a reply to our question about `asked`. None if the message is no such reply."""
-        mentions, fired = self._mentions(heard), self._trigger.match(heard)[0]
+        slot = self.slots[asked]
+        fired, _ = self._trigger.match(heard)
         if fired is None or self._trigger.excluded(heard.folded):
             return None
-        given, rest = _settled(heard, mentions, asked), remainder(heard.text, mentions)
-        is_free = self.slots[asked].is_free and asked not in (given or ())
+        if replies.is_no_answer(heard.original) and heard.folded.strip(".!。") not in slot.phrases:
+            return None
+        mentions = self._mentions(heard, asked)
+        given = _settled(heard, mentions, asked)
+        rest = remainder(heard.text, mentions)
+        is_free = slot.is_free and not slot.takes_amounts and asked not in (given or ())
         corrects = any(normalize(earlier.get(k, v)) != normalize(v) for k, v in (given or {}).items())
         if fired and corrects:
             return None  # A new request, which takes nothing over from the last.
@@ -55,13 +61,16 @@ class Form:
             if any(m.slot in earlier and _is_other_number(m.value, earlier[m.slot]) for m in mentions):
                 return None  # "Wrong order, it is A1002" is no reason for refunding A1001.
             return Filling(earlier | {asked: heard.original.strip()})
-        return Filling(earlier | given, _has_digit(rest)) if fired and given is not None else None
+        if fired and given is not None:
+            return Filling(earlier | given, _has_stray_number(heard, mentions), is_request=True)
+        return None
 
     def proposed(self, values: Values, heard: Heard, said_before: Sequence[str]) -> Filling | None:
         """Of a model's values, those that the customer wrote. None if it left one of theirs out."""
-        said, mentions = narrow("\n".join((*said_before, heard.text))), self._mentions(heard)
+        mentions = self._mentions(heard)
         if _rules_out(heard, mentions):
             return None
+        said = hear("\n".join((*said_before, heard.original)), {}, None)
         vouched = {name: slot.vouched(values.get(name), said) for name, slot in self.slots.items()}
         given = {name: v for name, v in vouched.items() if v is not None} | (settle(mentions, None) or {})
         rest = heard.folded
@@ -76,7 +85,8 @@ class Form:
     ) -> tuple[str, Values] | None:
         """The slot that is being asked for and the values so far, from the messages alone: a conversation
         that comes as `history=` has no notes."""
-        messages, exchanges = run.thread.messages, list[tuple[str, str]]()
+        messages = run.thread.messages
+        exchanges: list[tuple[str, str]] = []
         for end in range(len(messages), max(len(messages) - 4 * len(self.slots), 1), -2):
             said, question = messages[end - 2 : end]
             asking = (name for name, slot in self.slots.items() if slot.ask.may_give(question["content"]))
@@ -92,14 +102,21 @@ class Form:
             state = (name, filling.given) if filling and name not in filling.given else None
         return state
 
-    def _mentions(self, heard: Heard) -> list[Mention]:
-        grouped = islice(group_mentions(self._trigger.regexes, heard.text), MAX_MENTIONS + 1)
-        found = [mention for mention in grouped if not self.slots[mention.slot].is_private]
+    def _mentions(self, heard: Heard, asked: str | None = None) -> list[Mention]:
+        found = list(islice(group_mentions(self._trigger.regexes, self.slots, heard), MAX_MENTIONS + 1))
         taken = {mention[2:] for mention in found}
-        for slot in self.slots.values():
-            own = islice(slot.mentions(heard.text, heard.entities), MAX_MENTIONS + 1)
+        for name, slot in self.slots.items():
+            own = islice(slot.mentions(heard, name == asked), MAX_MENTIONS + 1)
             found += [mention for mention in own if mention[2:] not in taken]
         return found
+
+
+def _has_stray_number(heard: Heard, mentions: list[Mention]) -> bool:
+    """An amount in words counts too: "refund fifty dollars" must not fall back on the whole price."""
+    if _has_digit(remainder(heard.text, mentions)):
+        return True
+    amounts = (each for each in heard.quantities if each.kind == "money")
+    return any(not any(m.start < each.end and each.start < m.end for m in mentions) for each in amounts)
 
 
 def _rules_out(heard: Heard, mentions: list[Mention]) -> bool:

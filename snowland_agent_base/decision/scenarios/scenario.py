@@ -10,6 +10,7 @@ from ...core.plain import plain
 from ...state.choices import AgentAction, RulePlan
 from ...state.run import Run, log
 from ...tools import Tool
+from .. import coverage
 from ..briefing import Briefing, Setup
 from ..rules import Proposal, Shortcut, is_seconds, open_question, pass_over, remember_question
 from .chain import read_steps
@@ -120,16 +121,36 @@ class Scenario(Shortcut):
         setup = briefing.setup
         heard = _heard(run, briefing)
         if self._slots and run.thread.messages and (filling := await self._reply(run, setup, heard)):
+            if filling.is_request and (objection := self._objection(run, setup, heard)):
+                return pass_over(objection)
             return self._begin(run, setup, filling, "the customer answers its question")
         fired, why = self.trigger.match(heard)
         if not fired:
             return pass_over(why)
+        if objection := self._objection(run, setup, heard):
+            return pass_over(f"{why}, but {objection}")
         if (filling := self._form.opened_by(heard)) is None:
             return pass_over(f"{why}, but it is unclear which value belongs in which slot")
         return self._begin(run, setup, filling, why)
 
+    def _objection(self, run: Run, setup: Setup, heard: Heard) -> str | None:
+        """Why the scenario does not cover the whole message; None if it does."""
+        tools = [_tool(run, step.tool) for step in self._steps]
+        found = [match[0] for regex in self.trigger.regexes for match in regex.finditer(heard.text[:1000])]
+        by_words = [*self.trigger.keywords, *found]
+        if heard.intent in self.trigger.intents:
+            by_words += heard.intent_keywords
+        about = [self.name, *self.trigger.intents, *by_words, *(tool.name for tool in tools)]
+        writes = any(coverage.may_write(tool, setup.agent.approval_tools) for tool in tools)
+        if objection := coverage.why_not_covered(heard.original, about, writes=writes):
+            return objection
+        if heard.intent in self.trigger.intents and not heard.intent_keywords:
+            return None
+        return coverage.why_not_by_keyword(heard.original, [*about, self.description or ""])
+
     async def _reply(self, run: Run, setup: Setup, heard: Heard) -> Filling | None:
-        question, last = open_question(run), run.thread.messages[-1]["content"]
+        question = open_question(run)
+        last = run.thread.messages[-1]["content"]
         if question is None:
             if not any(slot.ask.may_give(last) for slot in self._slots.values()):
                 return None
@@ -165,7 +186,9 @@ class Scenario(Shortcut):
 
     def _begin(self, run: Run, setup: Setup, filling: Filling, why: str) -> Proposal:
         """Ask for the first slot that is missing, or else make the first call."""
-        given, slots, missing = filling.given, {}, []
+        given = filling.given
+        slots = {}
+        missing = []
         for name, slot in self._slots.items():
             known = None if name in given else slot.known(run)
             if name in given:

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-from ...core.text import normalize, phrase_pattern
+from ...core.text import normalize, phrase_pattern, simplified
 from ...perception import PerceptionLayer
-from ...perception.patterns import _matches, narrow
+from ...perception.amounts import Quantity, find_quantities
+from ...perception.patterns import matches, narrow
 from .definition import Place
 
 # Ends where the trigger starts. "Not" alone is left out: "it has not shipped" still asks about shipping.
@@ -30,23 +33,33 @@ _RULED_OUT = re.compile(
 _LOOK_BACK = 60
 
 
-class Heard(NamedTuple):
+@dataclass(frozen=True)
+class Heard:
     """A message, in the forms in which it is matched."""
 
     original: str
     text: str  # Full-width characters as ASCII; its case kept.
     folded: str
     intent: str
-    entities: Sequence[Mapping[str, Any]]
-    negated: bool  # Whether the intent came from a keyword that the message negates.
+    entities: Sequence[Mapping[str, object]]
+    intent_keywords: Sequence[str]  # Those of its intent. A learned intent has none.
+
+    @cached_property
+    def quantities(self) -> list[Quantity]:
+        return find_quantities(self.original)
+
+    @cached_property
+    def is_negated(self) -> bool:
+        """Whether the intent came from a keyword that the message negates."""
+        words = self.intent_keywords
+        places = (found for word in words for found in phrase_pattern(word).finditer(self.folded))
+        return any(_is_declined(self.folded, found, (self.intent, *words)) for found in places)
 
 
-def hear(text: str, seen: Mapping[str, Any], perception: Any) -> Heard:
-    folded, intent = normalize(text), seen.get("intent", "unknown")
-    words = perception._keywords.by_intent.get(intent, ()) if isinstance(perception, PerceptionLayer) else ()
-    places = (found for word in words if word in folded for found in phrase_pattern(word).finditer(folded))
-    negated = any(_is_declined(folded, found, (intent, *words)) for found in places)
-    return Heard(text, narrow(text), folded, intent, seen.get("entities", ()), negated)
+def hear(text: str, seen: Mapping[str, Any], perception: object) -> Heard:
+    intent = seen.get("intent", "unknown")
+    words = perception.keywords_of(intent) if isinstance(perception, PerceptionLayer) else []
+    return Heard(text, narrow(text), normalize(text), intent, seen.get("entities", ()), words)
 
 
 def is_ruled_out(text: str, start: int) -> bool:
@@ -57,7 +70,9 @@ def is_ruled_out(text: str, start: int) -> bool:
 class Trigger:
     """Any one of the intents, keywords and regexes is enough."""
 
-    def __init__(self, intent: Any, keywords: Any, regex: Any, exclude: Any, place: Place) -> None:
+    def __init__(
+        self, intent: object, keywords: object, regex: object, exclude: object, place: Place
+    ) -> None:
         self.intents = (place / "intent").texts(intent)
         self.keywords = _phrases(keywords, place / "keywords")
         self._excluded = _phrases(exclude, place / "exclude")
@@ -67,7 +82,7 @@ class Trigger:
             self.regexes.append(
                 re.compile(made.pattern, made.flags | re.I) if isinstance(given, str) else made
             )
-        self._wording = [*self.intents, *self.keywords, *(each.pattern.casefold() for each in self.regexes)]
+        self._wording = [*self.intents, *self.keywords, *(normalize(each.pattern) for each in self.regexes)]
 
     def __bool__(self) -> bool:
         return bool(self.intents or self.keywords or self.regexes)
@@ -77,9 +92,10 @@ class Trigger:
 
     def match(self, heard: Heard) -> tuple[bool | None, str]:
         """Whether the message starts the scenario, and why. None if it declines the scenario."""
-        _, text, folded, intent, _, negated = heard
-        reason = f"intent {intent}" if intent in self.intents else None
-        if reason and negated:
+        text = heard.text
+        folded = heard.folded
+        reason = f"intent {heard.intent}" if heard.intent in self.intents else None
+        if reason and heard.is_negated:
             return None, f"the keyword of {reason} is negated"
         for word, pattern in self.keywords.items():
             for found in pattern.finditer(folded) if word in folded else ():
@@ -87,7 +103,7 @@ class Trigger:
                     return None, f"the keyword {word!r} is negated"
                 reason = reason or f"keyword {word!r}"
         for regex in self.regexes:
-            if match := next(_matches(regex, text), None):
+            if match := next(matches(regex, text), None):
                 if _is_declined(text, match, self._wording):
                     return None, "the regex is negated"
                 reason = reason or f"regex, on {match[0][:60]!r}"
@@ -106,10 +122,12 @@ def _is_declined(text: str, found: re.Match[str], wording: Iterable[str]) -> boo
     before = _before(text, found.start())
     if (undone := _UNDONE.search(before)) and not any(undone[1] in own for own in wording):
         return True
-    return bool(_DECLINED.search(before) or _CALLED_OFF.match(text, found.end()))
+    return bool(
+        _DECLINED.search(before) or _CALLED_OFF.match(simplified(text[found.end() : found.end() + 8]))
+    )
 
 
-def _phrases(given: Any, place: Place) -> dict[str, re.Pattern[str]]:
+def _phrases(given: object, place: Place) -> dict[str, re.Pattern[str]]:
     """A list, or one text with commas. YAML does not split a list at a Chinese comma, so this does."""
     if isinstance(given, str):
         words = re.split("[,，、]", place.text(given))
