@@ -63,11 +63,13 @@ from .skills import skill as skill
 from .state.calls import Approval as Approval
 from .state.choices import AgentAction as AgentAction
 from .state.records import ApprovalRecord as ApprovalRecord
+from .state.records import Confirmation as Confirmation
 from .state.records import Decision as Decision
 from .state.records import EffectRecord as EffectRecord
 from .state.records import Event as Event
 from .state.records import Observation as Observation
 from .state.records import Result as Result
+from .state.records import WriteRecord as WriteRecord
 from .state.run import Run as Run
 from .state.run import current_run as current_run
 from .store import Ledger as Ledger

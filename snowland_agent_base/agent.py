@@ -1,6 +1,7 @@
 """BaseAgent: the five steps in a plain loop."""
 
 from collections.abc import Awaitable, Mapping, Sequence
+from copy import copy
 from functools import cached_property, partial
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -8,12 +9,13 @@ from pydantic import BaseModel
 
 from .core import waiting
 from .core.attachments import NO_TEXT, Source, checked_attachments
-from .core.errors import InputError
+from .core.errors import ApprovalError, InputError
 from .core.inputs import Id, checked_context, checked_history, checked_id, checked_text, required_id
 from .decision.output import checked_output_type
+from .loop import consent
 from .loop.entries import Request
 from .messages import Message, Upload
-from .state.records import EffectRecord, Result
+from .state.records import Confirmation, EffectRecord, Result, WriteRecord
 from .state.turn import Turn
 from .tools import Tool
 from .wiring.attachments import Intake
@@ -23,7 +25,7 @@ from .wiring.runs import Runs, ThreadState
 from .wiring.stream import Stream
 from .wiring.takeover import TakeoverMethods
 from .wiring.users import Users
-from .writes import settling
+from .writes import confirmations, receipts, settling
 from .writes.delegation import SubAgent
 
 #: Our message dicts, or LangChain's messages.
@@ -131,8 +133,45 @@ class BaseAgent(AgentParts, TakeoverMethods, Users):
         thread = required_id(thread_id, "thread_id")
         return self.wiring.store.attachments.get(thread, required_id(attachment_id, "attachment_id"))
 
+    def confirm(
+        self, accepted: bool, thread_id: Id, *, confirmation_id: str | None = None, user_id: Id | None = None
+    ) -> Result:
+        """Give the customer's yes or no to the thread's open question, as a button would.
+
+        Give the `confirmation_id` that the button was drawn for, so that a second click cannot answer a later
+        question: it raises `ApprovalError` instead. With `user_id`, the thread must be that user's.
+        """
+        return waiting.finish(
+            self.aconfirm(accepted, thread_id, confirmation_id=confirmation_id, user_id=user_id)
+        )
+
+    async def aconfirm(
+        self, accepted: bool, thread_id: Id, *, confirmation_id: str | None = None, user_id: Id | None = None
+    ) -> Result:
+        """As `confirm`, on an event loop."""
+        if not isinstance(accepted, bool):
+            raise InputError(f"`accepted` must be True or False; got {accepted!r:.100}.")
+        thread = await waiting.call(self.wiring.store.read, required_id(thread_id, "thread_id"))
+        if thread is None:
+            raise ApprovalError(f"No confirmation is open on thread {thread_id!r}.")
+        turn = consent.button_turn(thread, accepted, confirmation_id)
+        owner = thread.user_id if user_id is None else user_id
+        return await self.wiring.entries.answer(self._addressed(turn, thread_id, owner, None))
+
+    def confirmation(self, thread_id: Id) -> Confirmation | None:
+        """The question on this thread that waits for the customer's yes, if there is one."""
+        thread = self.wiring.store.read(required_id(thread_id, "thread_id"))
+        return None if thread is None else consent.open_confirmation(thread)
+
+    def writes(self, thread_id: Id) -> list[WriteRecord]:
+        """The thread's latest writes with their current status, the oldest first."""
+        thread = self.wiring.store.read(required_id(thread_id, "thread_id"))
+        copies = [copy(receipt) for receipt in thread.receipts] if thread else []
+        receipts.refresh(self.wiring.store, copies)
+        return [receipt.to_record() for receipt in copies]
+
     def unknown_effects(self, thread_id: Id | None = None) -> list[EffectRecord]:
-        """Writes that may or may not have happened. Each blocks identical calls until it is settled."""
+        """Writes that may or may not have happened. Each blocks the same write until it is settled."""
         effects = self.wiring.store.effects.unknown(checked_id(thread_id, "thread_id"))
         return [effect.to_record() for effect in effects]
 
@@ -202,6 +241,9 @@ class BaseAgent(AgentParts, TakeoverMethods, Users):
         attachments: object = None,
     ) -> Request:
         self.wiring.check()
+        if thread_id is None and history and "confirmation" in history[-1]:
+            # The calls that wait for this reply are on the thread that asked, not in the caller's history.
+            thread_id = confirmations.thread_of(history[-1]["confirmation"])
         files = checked_attachments(attachments, self.attachment_limits)
         intake = None
         if files or history or turn.attachments:

@@ -45,6 +45,8 @@ class Message(TypedDict):
     attachments: NotRequired[list[Attachment]]
     author: NotRequired[str]
     withheld: NotRequired[bool]
+    #: On a question that asks for the customer's yes: the id of that confirmation.
+    confirmation: NotRequired[str]
     # Only inside a turn, never in a result: the model's decision that this follows, and its provider's part.
     _round: NotRequired[int]
     _wire: NotRequired[Wire]

@@ -1,6 +1,7 @@
 """The errors that callers can catch. Each message names the cause and, where there is one, the remedy."""
 
 import importlib
+import re
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Self
@@ -93,9 +94,24 @@ class Pause(BaseException):
     """Unwinds a call that must wait for approval. Not an `Exception`, for the same reason."""
 
 
+_SECRET_NAME = r"[\w-]{0,40}(?:key|token|secret|passw(?:or)?d|pwd|sig(?:n|nature)?|credential|auth|session)"
+_SECRETS = re.compile(
+    rf"([?&;]{_SECRET_NAME}[\w-]{{0,20}}=)[^&\s'\"]+"
+    r"|(://[^/\s:@]{0,200}:)[^/\s@]+(?=@)"
+    r"|(\b(?:bearer|authorization\W{1,4}basic) )[\w.~+/=-]{8,}"
+    r"|((?:api[_-]?key|[_-]token|secret|password)['\"]?(?:=|: )['\"]?)[\w.~+/=-]{8,}",
+    re.IGNORECASE,
+)
+
+
+def without_secrets(text: str) -> str:
+    """HTTP libraries quote the URL or the headers of a request that failed, credentials included."""
+    return _SECRETS.sub(lambda found: f"{found[found.lastindex or 0]}[hidden]", text)
+
+
 def describe(error: BaseException) -> str:
     """One bounded line about an error, for results and logs."""
-    text = str(error).strip()
+    text = without_secrets(str(error).strip()[:4000])
     return (f"{type(error).__name__}: {text}" if text else type(error).__name__)[:2000]
 
 

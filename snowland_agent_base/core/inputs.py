@@ -108,6 +108,8 @@ def _checked_message(given: Any, index: int) -> Message:
         message["_blocks"] = blocks
     elif role == "user" and given.get("attachments"):
         message["attachments"] = [_checked_reference(each, index) for each in as_list(given["attachments"])]
+    if role == "assistant" and isinstance(given.get("confirmation"), str):
+        message["confirmation"] = storable(given["confirmation"])
     if given.get("withheld"):
         message["withheld"] = True
     return message

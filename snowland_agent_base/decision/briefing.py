@@ -59,6 +59,8 @@ class Briefed:
     added: JsonObject | None = None
     persona: str | None = None
     recalled: str | None = None
+    #: Why the model's answer was held back, while it is asked once more.
+    correction: str | None = None
 
 
 def rule_context(run: Run | None, perception: JsonObject | None) -> JsonObject:

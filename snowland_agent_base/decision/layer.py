@@ -12,12 +12,14 @@ from ..core.errors import ConfigurationError, ScriptError, describe
 from ..core.plain import as_list
 from ..llm.errors import is_moderated, is_overflow
 from ..messages import Message, aside, assistant_message
+from ..perception.consent import read_consent
 from ..state.choices import AgentAction, Choice, RulePlan, checked_action
 from ..state.middleware import ModelRequest
 from ..state.replies import LimitReached, Reason, built_in_reply
 from ..state.run import Run
+from ..tools import reports_failure
 from . import attachments, output
-from .briefing import Briefing
+from .briefing import Briefed, Briefing
 from .deadline import TURN_SECONDS, Deadlines
 from .model import ModelCaller, ModelCallError
 from .prompt import conversation
@@ -128,6 +130,8 @@ class DecisionLayer(Chooser):
     async def choose(self, run: Run, briefing: Briefing) -> Choice:
         turn = run.turn
         choice = None
+        if run.local(Briefed).correction is not None:
+            return await self._ask_model(run, briefing, None)
         if turn.route is None and self.rules:
             choice = await self._first_rule(run, briefing)
         elif isinstance(turn.plan, RulePlan):
@@ -170,6 +174,9 @@ class DecisionLayer(Chooser):
         named = [rule for rule in self.rules if rule.name == plan.rule]
         if not named:
             return None
+        latest = run.steps[-1]["observation"] if run.steps else None
+        if latest is not None and reports_failure(latest["result"]):  # The rule's answer would hide that.
+            return None
         # Triage starts a scenario under its own route, so the route only breaks a tie.
         rule = next((rule for rule in named if rule.route == run.turn.route), named[0])
         try:
@@ -177,6 +184,8 @@ class DecisionLayer(Chooser):
         except Exception as error:
             run.degrade("decision", f"{plan.rule}: {describe(error)}")
             return None
+        if action and action.is_final and self.llm is not None and read_consent(run.input) == "yes_and_asks":
+            return None  # The customer's yes came with a question, which a rule's answer would ignore.
         return None if action is None else Choice([action], plan=following or plan)
 
     async def _ask_model(self, run: Run, briefing: Briefing, draft: str | None) -> Choice:
@@ -187,6 +196,8 @@ class DecisionLayer(Chooser):
         turn = run.turn
         system = await briefing.system(self.system_prompt or DEFAULT_PERSONA)
         messages = conversation(run)
+        if correction := run.local(Briefed).correction:
+            messages.append(aside(correction, turn.round + 1))
         if draft is not None:
             messages += _answer_and_remark(run, draft, "Give that same answer as the JSON object.")
         request = ModelRequest(self.llm, system, messages, tuple(briefing.tools.values()))

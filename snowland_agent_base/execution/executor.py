@@ -11,12 +11,23 @@ from itertools import islice
 from typing import Any, Protocol, Unpack, cast
 
 from ..core import waiting
-from ..core.errors import ConfigurationError, OutcomeUnknownError, ToolError, describe
+from ..core.errors import ConfigurationError, OutcomeUnknownError, ToolError, describe, without_secrets
 from ..core.plain import new_id
 from ..core.workers import spawn
 from ..state.records import Observation, as_observation, failed, succeeded
 from ..state.run import current_run
-from ..tools import WRITING, Arguments, Invocation, Tool, ToolContext, ToolOptions, as_tool, may_have_happened
+from ..tools import (
+    WRITING,
+    Arguments,
+    Invocation,
+    Tool,
+    ToolContext,
+    ToolOptions,
+    as_tool,
+    is_refusal,
+    may_have_acted,
+    shows_nothing_happened,
+)
 from ..tools.json_schema import ArgumentError
 from .attachments import attached_files
 
@@ -97,7 +108,7 @@ class ToolExecutor:
         tool = invocation.tool
         allowed = self.max_retries if tool.retries is None else tool.retries
         attempts = 1 if invocation.effect == "write" else max(allowed, 1)
-        uncertain = False
+        is_in_doubt = invocation.is_in_doubt
         for attempt in range(attempts):
             if attempt:
                 pause = min(self.retry_interval * 2 ** min(attempt - 1, 20), MAX_BACKOFF)
@@ -106,10 +117,14 @@ class ToolExecutor:
                 return succeeded(tool.name, await self._attempt(invocation))
             except Exception as error:
                 reason = describe(error)
-                uncertain = uncertain or may_have_happened(error)
-                if isinstance(error, ToolError):
+                if invocation.writes and is_refusal(error):
+                    # A service that honours the key would have given an earlier success again.
+                    is_in_doubt = any(not each.done() for each in invocation.unfinished)
                     break
-        return failed(tool.name, reason, "unknown" if uncertain and invocation.effect in WRITING else None)
+                is_in_doubt = is_in_doubt or not shows_nothing_happened(error)
+                if isinstance(error, ToolError) or (invocation.effect is None and may_have_acted(error)):
+                    break
+        return failed(tool.name, reason, "unknown" if is_in_doubt and invocation.writes else None)
 
     async def _attempt(self, invocation: Invocation) -> Any:
         tool = invocation.tool
@@ -162,5 +177,15 @@ async def perform(executor: Executor, invocation: Invocation) -> Observation:
         if inspect.isawaitable(observation["result"]):  # An async tool, called as if it were not.
             observation["result"] = await waiting.wait(observation["result"], invocation.abort)
     except Exception as error:
-        return failed(name, describe(error), "unknown" if invocation.effect in WRITING else None)
+        is_unknown = invocation.writes and (invocation.is_in_doubt or not shows_nothing_happened(error))
+        return failed(name, describe(error), "unknown" if is_unknown else None)
+    if not observation["success"]:
+        observation["error"] = without_secrets(str(observation["error"]))
+        # Another executor gives only the error's text, which cannot show that nothing happened.
+        if (
+            invocation.writes
+            and not isinstance(executor, ToolExecutor)
+            and "ToolError" not in str(observation["error"])
+        ):
+            observation.setdefault("status", "unknown")
     return observation

@@ -121,7 +121,7 @@ def _outcome(run: Run, name: str, node: FlowNode, payload: Payload) -> Outcome:
     return action or DEFAULT, payloads.checked((inner["payload"] if inner else payload) | changes)
 
 
-_REFUSALS = ("rejected", "expired", "withdrawn")
+_REFUSALS = ("rejected", "expired", "withdrawn", "declined")
 
 
 def _passed(run: Run, report: FlowReport, name: str, action: str, payload: Payload) -> FlowReport:

@@ -13,7 +13,7 @@ from ..state.store import Opening, Session, Store, Vote
 from ..state.thread import Thread
 from ..state.turn import Turn
 from ..writes import approvals
-from . import recovery, turns
+from . import consent, recovery, turns
 from .channel import Channel
 from .recovery import Unfinished
 
@@ -65,15 +65,17 @@ class Entries:
                 await _refuse_repeat(session, turn.id)
             if request.intake is not None:
                 await request.intake(session)
+            if turn.button is not None:
+                consent.check_button(thread, turn.button)
             if request.history is not None:
                 thread.replace_history(request.history)
-            if thread.turns or thread.unknown_effect_ids:
+            if thread.turns or thread.unknown_effect_ids or thread.receipts:
                 for left in await recovery.catch_up(self.config, session):
                     await recovery.close(self.config, session, left)
             await self._answer_late_steering(session)
             result = await self._complete(session, turn, channel)
             while channel and (text := channel.next_message()) is not None:
-                following = Turn(text, turn.context, output_type=turn.output_type)
+                following = Turn(text, turn.context, output_type=turn.output_type, sent_at=turn.sent_at)
                 result = await self._complete(session, following, channel)
             await self._answer_late_steering(session)
             return result
@@ -93,7 +95,7 @@ class Entries:
                     decided = left
                 else:
                     await recovery.close(self.config, session, left)
-            run = Run(self.config, session, turn)
+            run = Run(self.config, session, turn, "resume")
             run.listeners = (channel.listen, *run.listeners)
             return await turns.complete(run, decided.decisions)
 
@@ -111,7 +113,7 @@ class Entries:
     async def recover(self, thread_id: str) -> list[Result]:
         """Continue the thread's runs that died, unless another run has the thread and so tidies it up."""
         try:
-            session = await self.store.open(Opening(thread_id, None, patience=0, recovers=True))
+            session = await self.store.open(Opening(thread_id, None, patience=0))
         except ThreadBusyError:
             return []
         async with session:

@@ -9,8 +9,9 @@ from ..state.records import ApprovalRecord
 from ..state.run import Run
 from ..state.store import Session
 from ..state.turn import Turn
-from ..writes import approvals
-from ..writes.outcomes import outcome_of, worded
+from ..writes import approvals, receipts
+from ..writes.calls import late_outcome
+from ..writes.outcomes import worded
 from . import turns
 
 
@@ -23,7 +24,9 @@ class Unfinished(NamedTuple):
 
 async def catch_up(config: Config, session: Session) -> list[Unfinished]:
     """Copy the ledger's news into the thread, and return the open turns that need wait for nobody."""
-    await _tell_of_settled_writes(session)
+    await _tell_of_settled_writes(config, session)
+    if any(receipt.status in receipts.OPEN for receipt in session.thread.receipts):
+        await session.io(receipts.refresh, session.store, session.thread.receipts)
     unfinished = []
     for turn in session.thread.turns:
         for record, is_new in await approvals.publish(session, turn, config.approval_ttl):
@@ -35,7 +38,7 @@ async def catch_up(config: Config, session: Session) -> list[Unfinished]:
     return unfinished
 
 
-async def _tell_of_settled_writes(session: Session) -> None:
+async def _tell_of_settled_writes(config: Config, session: Session) -> None:
     thread = session.thread
     still_unknown = []
     for effect_id in thread.unknown_effect_ids:
@@ -45,7 +48,8 @@ async def _tell_of_settled_writes(session: Session) -> None:
         if effect.status in ("started", "unknown"):
             still_unknown.append(effect_id)
             continue
-        content = f"The outcome of this earlier call is now known. {worded(outcome_of(effect))}"
+        outcome = await late_outcome(Run(config, session, Turn("", {}), "close"), effect)
+        content = f"The outcome of this earlier call is now known. {worded(outcome)}"
         thread.messages.append(
             {"role": "tool", "content": content, "name": effect.tool, "tool_input": plain(effect.arguments)}
         )
@@ -56,7 +60,7 @@ async def close(config: Config, session: Session, unfinished: Unfinished) -> Non
     """End a turn whose caller has gone, because the conversation moves on.
 
     Approved calls still run, and claimed ones get their outcome. Nothing else does, and no answer is given:
-    the new message may be the caller's retry, and must find these writes unreported rather than repeat them.
+    the new message may be the caller's retry, and must find these writes untold.
     """
     await _abandon(session, unfinished.turn)
     await turns.complete(Run(config, session, unfinished.turn, "close"), unfinished.decisions)
@@ -77,4 +81,4 @@ def _sub_agent_wrote(call: Call) -> bool:
     if not isinstance(call.state, Delegated):
         return False
     turn = call.state.turn
-    return bool(turn.effect_ids) or any(map(_sub_agent_wrote, turn.calls))
+    return any(not attempt.repeatable for attempt in turn.attempts) or any(map(_sub_agent_wrote, turn.calls))

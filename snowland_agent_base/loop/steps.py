@@ -16,14 +16,14 @@ from ..core.text import storable
 from ..state.calls import Call, Held
 from ..state.choices import AgentAction, Choice, checked_action
 from ..state.records import Route
-from ..state.replies import LimitReached, built_in_reply, with_writes
+from ..state.replies import LimitReached, built_in_reply, with_receipts
 from ..state.run import Run
 from ..state.thread import Human
 from ..state.tokens import finish_tokens, retract_tokens
 from ..state.turn import Position, Step
-from ..writes import approvals
+from ..writes import approvals, confirmations, receipts
 from ..writes.calls import carry_out
-from . import turns
+from . import consent, turns
 
 T = TypeVar("T")
 
@@ -37,7 +37,10 @@ async def perceive(run: Run) -> Position:
         turn.hear(heard if isinstance(heard, str) else turn.input)
         if run.parent is None:
             run.emit("message", text=turn.input)
+    replied = None
     if run.parent is None:
+        if run.thread.turns and isinstance(heard, str):
+            replied = await consent.take_reply(run)
         run.thread.open_turn(turn)
     if isinstance(run.thread.handler, Human):
         turn.take(Choice(route="human"))
@@ -46,10 +49,11 @@ async def perceive(run: Run) -> Position:
         return await _take(run, Choice([heard], route="rule"))
     turn.perceive(await run.config.perceive(run))
     await run.config.activate_skills(run)
-    turn.move_to("decide")
+    following = replied or "decide"
+    turn.move_to(following)
     if run.parent is None:
         await run.session.save()  # From here on, a crash loses no message.
-    return "decide"
+    return following
 
 
 async def decide(run: Run) -> Position:
@@ -71,9 +75,17 @@ async def decide(run: Run) -> Position:
 async def approve(run: Run) -> Position:
     """Put each new hold to its audience. If no call can go ahead after that, pause."""
     for call in run.turn.calls:
-        if isinstance(call.state, Held) and call.state.hold.status == "new":
+        if (
+            isinstance(call.state, Held)
+            and call.state.hold.status == "new"
+            and call.state.hold.audience == "staff"
+        ):
             await approvals.ask(run, call)
-    return "act" if run.turn.has_ready_call else await turns.conclude(run)
+    if run.turn.has_ready_call:
+        return "act"
+    if run.parent is None and (confirmation := confirmations.ask(run)):
+        return run.turn.ask(confirmation["question"])
+    return await turns.conclude(run)
 
 
 async def act(run: Run) -> Position:
@@ -106,18 +118,25 @@ async def respond(run: Run) -> Position:
     turn = run.turn
     if turn.answer is None:
         return await turns.conclude(run)
-    answer = await run.config.middleware.answer(run, with_writes(run, turn.answer), _unchanged)
+    receipts.drop_unasked(run)
+    draft = turn.answer if turn.success else with_receipts(run, turn.answer)
+    answer = await run.config.middleware.answer(run, draft, _unchanged)
     if not isinstance(answer, str):
         raise ConfigurationError(f"`answer` middleware returned {type(answer).__name__}, not text.")
     answer = storable(answer)
     message = turn.give_answer(answer, run.config.output_of(run, answer))
+    confirmation = confirmations.confirmation_of(turn) if turn.calls and turn.success else None
+    if confirmation:
+        message["confirmation"] = confirmation["id"]
     following = await turns.conclude(run)
     run.abort = None  # The answer stands, so there is nothing left to stop.
     if run.parent is None and run.listeners:
         finish_tokens(run, answer)
         withheld = {"withheld": True} if "withheld" in message else {}
         run.emit("answer", text=answer, route=turn.route, **withheld)
-    if turn.success:
+        if confirmation:
+            run.emit("confirmation", confirmation=confirmation)
+    if turn.success and not confirmation:
         await run.config.learn(run, answer)
     return following
 

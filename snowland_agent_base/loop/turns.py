@@ -7,12 +7,12 @@ from typing import Literal
 
 from ..core.errors import describe
 from ..core.plain import as_text, plain
-from ..state.calls import Call, Claimed
+from ..state.calls import Call
 from ..state.events import RunStatus
 from ..state.records import ApprovalRecord, Observation, Result
 from ..state.replies import built_in_reply
 from ..state.run import Run, active_run
-from ..writes import approvals
+from ..writes import approvals, confirmations, receipts
 from ..writes.outcomes import capped, edit_remark, worded
 
 
@@ -50,7 +50,7 @@ async def complete(run: Run, decisions: Sequence[ApprovalRecord] = ()) -> Result
         recorder.finish("failed")
         raise
     result = result_of(run)
-    status: RunStatus = "waiting" if run.turn.next == "paused" else "done"
+    status: RunStatus = "waiting" if run.turn.waits_for_others else "done"
     run.emit("end", result=result, status=status, seconds=time.perf_counter() - started)
     recorder.finish(status)
     return result
@@ -63,12 +63,9 @@ def observe(run: Run, call: Call, outcome: Observation, *, is_read: bool, second
     if outcome["error"] is not None:
         observation["error"] = as_text(capped(outcome["error"]))
     status = observation.get("status")
+    repeatable = not call.write_keys  # A call that failed may be tried again, unless it met the gates.
     if observation["success"]:
         repeatable = is_read and not call.planned_by_rule
-        if isinstance(call.state, Claimed) or status == "repeated":
-            run.root.turn.written.append(call.tool)
-    else:
-        repeatable = not call.write_keys
     run.turn.observe(call, observation, worded(observation) + edit_remark(call), repeatable=repeatable)
     if run.listeners:
         arguments = plain(call.arguments)
@@ -90,7 +87,10 @@ async def conclude(run: Run) -> Literal["paused", "done"]:
     position: Literal["paused", "done"] = "paused" if run.turn.calls else "done"
     run.turn.move_to(position)
     if run.parent is None:
+        told = receipts.newly_told(run) if run.turn.answer is not None else []
         await (_pause(run) if position == "paused" else _end(run))
+        if told:
+            await run.session.io(run.session.store.effects.mark_told, told)
     return position
 
 
@@ -105,12 +105,8 @@ async def _pause(run: Run) -> None:
 
 
 async def _end(run: Run) -> None:
-    turn = run.turn
-    session = run.session
-    run.thread.end_turn(turn)
+    run.thread.end_turn(run.turn)
     await _save_ending(run)
-    if turn.effect_ids and turn.success and run.mode != "recover":
-        await session.io(session.store.effects.mark_reported, turn.effect_ids)
 
 
 async def _save_ending(run: Run) -> None:
@@ -146,6 +142,8 @@ def _result_without_messages(run: Run) -> Result:
         "run_id": run.id,
         "interrupted": bool(turn.calls) and turn.answer is None,
         "approvals": run.local(Waits).approvals if turn.calls else [],
+        "confirmation": confirmations.confirmation_of(turn) if turn.calls else None,
+        "writes": [receipt.to_record() for receipt in run.thread.receipts_of(run.id)],
     }
     if turn.report is not None:
         result["payload"] = turn.report["payload"]

@@ -70,6 +70,9 @@ class Hold:
     #: What the customer or the graph is asked, and what the graph replied.
     question: Json = None
     reply: Json = None
+    #: For the customer: when they were asked, and the earlier write that a yes would repeat.
+    asked_at: float | None = None
+    repeats: str | None = None
     #: For staff: a copy of the ledger's record, which has the votes and the expiry.
     record: ApprovalRecord | None = None
 
@@ -145,6 +148,10 @@ class Call:
         return not isinstance(self.state, Planned)
 
     @property
+    def has_started(self) -> bool:
+        return isinstance(self.state, Claimed | Delegated)
+
+    @property
     def is_ready(self) -> bool:
         """Whether it can go ahead without anyone's answer."""
         if isinstance(self.state, Delegated):
@@ -158,6 +165,8 @@ class Call:
             return any(call.needs_an_outcome for call in self.state.turn.calls)
         if isinstance(self.state, Held):
             return self.state.hold.status != "new"
+        if isinstance(self.state, Cleared):  # A customer who has said yes may still say stop.
+            return any(hold.audience != "customer" for hold in self.passed)
         return self.arguments_are_final
 
     @property

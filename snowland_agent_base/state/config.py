@@ -25,6 +25,7 @@ class Agent(Protocol):
     name: str | None
     max_steps: int
     approval_tools: set[str]
+    confirm_tools: set[str]
     approver: Approver | None
     thread_wait_seconds: float
 

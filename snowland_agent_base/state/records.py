@@ -10,7 +10,22 @@ Route = Literal["rule", "faq", "cache", "scenario", "triage", "learned", "model"
 ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "withdrawn"]
 EffectStatus = Literal["started", "done", "failed", "unknown"]
 #: Why a call has no ordinary result.
-CallStatus = Literal["invalid", "pending", "rejected", "expired", "withdrawn", "repeated", "unknown"]
+CallStatus = Literal[
+    "invalid", "pending", "rejected", "expired", "withdrawn", "declined", "blocked", "repeated", "unknown"
+]
+WriteStatus = Literal[
+    "done",
+    "failed",
+    "unknown",
+    "blocked",
+    "awaiting_customer",
+    "awaiting_approval",
+    "declined",
+    "rejected",
+    "withdrawn",
+    "expired",
+    "not_repeated",
+]
 
 
 class Observation(TypedDict):
@@ -123,6 +138,24 @@ class EffectRecord(TypedDict):
     idempotency_key: str
 
 
+class WriteRecord(TypedDict):
+    """A write as its customer may see it. Its id is also its approval's and its effect's."""
+
+    id: str
+    run_id: str
+    tool: str
+    title: str
+    tool_input: JsonObject
+    status: WriteStatus
+
+
+class Confirmation(TypedDict):
+    """A question that waits for the customer's yes. Their next message answers it, and so does `confirm`."""
+
+    id: str
+    question: str
+
+
 class ActionRecord(TypedDict):
     """An `AgentAction` as a result shows it."""
 
@@ -184,6 +217,8 @@ class Result(TypedDict):
     run_id: str
     interrupted: bool
     approvals: list[ApprovalRecord]
+    confirmation: Confirmation | None
+    writes: list[WriteRecord]
     payload: NotRequired[JsonObject]
     path: NotRequired[list[str]]
     action: NotRequired[str | None]
@@ -228,6 +263,8 @@ class Event(_EventAddress, total=False):
     tool_input: JsonObject
     observation: Observation
     approval: ApprovalRecord
+    confirmation: Confirmation
+    write: WriteRecord
     happened: bool
     by: str | None
     author: str

@@ -1,20 +1,20 @@
 """What the agent says by itself, in the user's language."""
 
+from collections.abc import Sequence
 from typing import Literal
 
+from .receipts import Receipt
+from .records import WriteStatus
 from .run import Run
 
-Reason = Literal["fallback", "refused", "step_limit", "declined", "aborted", "unknown"]
+Reason = Literal["fallback", "refused", "step_limit", "declined", "aborted", "unknown", "dropped", "untrue"]
 
 REPLIES: dict[Reason, dict[str, str]] = {
     "fallback": {
         "en": "Sorry, I can't handle that right now. Please try again later.",
         "zh": "抱歉，我暂时无法处理这个请求，请稍后再试。",
     },
-    "refused": {
-        "en": "Sorry, I can't help with that message.",
-        "zh": "抱歉，这条消息我无法处理。",
-    },
+    "refused": {"en": "Sorry, I can't help with that message.", "zh": "抱歉，这条消息我无法处理。"},
     "step_limit": {
         "en": "Sorry, I reached my step limit before finishing. Please try a simpler request.",
         "zh": "抱歉，已达到步骤上限，未能完成。请把请求拆分得简单一些再试。",
@@ -26,8 +26,32 @@ REPLIES: dict[Reason, dict[str, str]] = {
         "I won't try it again until someone has checked.",
         "zh": "我无法确认这项操作是否已经完成，结果未知。在有人核实之前，我不会重复执行。",
     },
+    "dropped": {"en": "All right, I won't go ahead.", "zh": "好的，这项操作不会执行。"},
+    "untrue": {
+        "en": "Sorry, I have not carried that out. Please tell me again what you would like me to do.",
+        "zh": "抱歉，这项操作我还没有执行。请再告诉我一次您需要办理什么。",
+    },
 }
-_BUILT_IN = {text for reply in REPLIES.values() for text in reply.values()}
+
+_STATUSES: dict[WriteStatus, dict[str, str]] = {
+    "done": {"en": "done", "zh": "已完成"},
+    "failed": {"en": "did not go through", "zh": "未能完成"},
+    "unknown": {"en": "outcome unknown", "zh": "结果未知"},
+    "blocked": {"en": "not started", "zh": "未执行"},
+    "awaiting_customer": {"en": "waiting for your confirmation", "zh": "等待您确认"},
+    "awaiting_approval": {"en": "waiting for approval", "zh": "正在等待审批"},
+    "declined": {"en": "not done, as you did not confirm it", "zh": "您未确认，未执行"},
+    "rejected": {"en": "not approved, so not done", "zh": "未获批准，未执行"},
+    "withdrawn": {"en": "withdrawn, so not done", "zh": "申请撤回，未执行"},
+    "expired": {"en": "not decided in time, so not done", "zh": "审批超时，未执行"},
+    "not_repeated": {"en": "done earlier, and not repeated", "zh": "此前已完成，未重复执行"},
+}
+# After a write, these would mislead: they ask the customer to try again, or deny what was done.
+_GIVE_WAY = {*REPLIES["fallback"].values(), *REPLIES["untrue"].values()}
+_STEP_LIMIT = {
+    "en": "Sorry, I reached my step limit before finishing.",
+    "zh": "抱歉，已达到步骤上限，未能全部完成。",
+}
 
 
 class LimitReached(BaseException):
@@ -38,13 +62,22 @@ def built_in_reply(run: Run, reason: Reason) -> str:
     return REPLIES[reason][run.language]
 
 
-def with_writes(run: Run, answer: str) -> str:
-    """A built-in reply reads as if nothing had happened, so it names the turn's writes that did."""
-    written = run.turn.written
-    if not written or answer not in _BUILT_IN:
-        return answer
-    tools = dict.fromkeys(written)
-    if run.language == "zh":
-        return f"{answer}除此之外，已完成 {len(written)} 项操作：{'、'.join(tools)}。"
-    count = "1 action was" if len(written) == 1 else f"{len(written)} actions were"
-    return f"{answer} Apart from that, {count} completed: {', '.join(tools)}."
+def statement(receipts: Sequence[Receipt], language: str) -> str:
+    """What was done, refused or is still open, by each tool's title."""
+    if language == "zh":
+        return "".join(f"{each.title}：{_STATUSES[each.status]['zh']}。" for each in receipts)
+    return " ".join(f"{each.title}: {_STATUSES[each.status]['en']}." for each in receipts)
+
+
+def with_receipts(run: Run, apology: str) -> str:
+    """The reply of a turn that failed reads as if nothing had happened, so it must tell of its writes."""
+    receipts = run.thread.receipts_of(run.id)
+    if not receipts:
+        return apology
+    language = run.language
+    told = statement(receipts, language)
+    if apology in _GIVE_WAY:
+        return told
+    if apology == REPLIES["step_limit"][language]:
+        apology = _STEP_LIMIT[language]
+    return f"{apology}{told}" if language == "zh" else f"{apology} {told}"

@@ -28,9 +28,10 @@ Listener = Callable[[Event], object]
 #: Why a run works on its turn.
 #:
 #: - `answer`: a caller waits for the answer.
+#: - `resume`: staff have decided. The answer goes into the thread, but the customer may be away.
 #: - `recover`: the turn's own run died. It is finished, but the answer may reach nobody.
 #: - `close`: the conversation has moved on. Calls that need an outcome get one; no model is asked.
-Mode = Literal["answer", "recover", "close"]
+Mode = Literal["answer", "resume", "recover", "close"]
 
 
 @dataclass(slots=True)

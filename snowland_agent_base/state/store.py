@@ -6,7 +6,7 @@ transaction, so the kernel always stores a turn first and tells the ledger after
 Methods that are not `async` may block. The kernel calls them through `Session.io`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, Self, TypeVar, TypeVarTuple
 
@@ -44,17 +44,16 @@ class Vote:
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
-    """A write that is about to start."""
+class Write:
+    """A write that is about to start. Its effect is its call's own, unless it retries an earlier one."""
 
-    id: str
+    effect_id: str
+    call_id: str
     user_id: str | None
     scope: str
     tool: str
     arguments: JsonObject
-    key: str
-    #: An idempotent write may start again under an id that has been claimed before.
-    may_restart: bool
+    keys: Sequence[str]
 
 
 @dataclass(slots=True)
@@ -62,20 +61,20 @@ class Effect:
     """A write in the ledger: `started`, then `done`, `failed` or `unknown`, which may be settled later."""
 
     id: str
+    call_id: str
     thread_id: str
     user_id: str | None
-    scope: str
     tool: str
     arguments: JsonObject
     status: EffectStatus
     result: Json
     error: str | None
     created_at: float
-    #: The token of the lease under which it was claimed, and whether that lease is still held.
+    seconds_since_end: float
+    #: The token of the lease under which it was claimed.
     owner: str
-    owner_is_alive: bool
-    owner_recovers: bool
-    owner_is_here: bool
+    was_told: bool
+    was_unknown: bool
     #: Another process, stalled or past its timeout, may yet carry it out.
     may_run_elsewhere: bool
 
@@ -115,36 +114,49 @@ class Approvals(Protocol):
     def decided(self, thread_id: str | None, limit: int) -> list[ApprovalRecord]: ...
 
 
+class Earlier(NamedTuple):
+    """What the ledger knows of a write before it starts."""
+
+    #: The effects that share a key with it.
+    same: list[Effect]
+    #: Further effects of this user and tool: those that are unknown, and those from before there were keys.
+    others: list[Effect]
+    #: The ids of the calls with its key that wait for approval, and of those that run now.
+    waiting: list[str]
+    running: list[str]
+    #: What `reserve` needs in order to notice a change.
+    version: Mapping[str, int]
+
+
 class Effects(Protocol):
     """Writes."""
 
-    lease_seconds: float
+    def earlier(self, lease: Lease, write: Write) -> Earlier: ...
 
-    def claim(self, lease: Lease, claim: Claim) -> None:
+    def reserve(self, lease: Lease, call_id: str, version: Mapping[str, int]) -> bool:
+        """Reserve the keys that were looked up. False if another call has reserved one of them since."""
+
+    def release(self, call_id: str) -> None:
+        """Free the keys of a call that ends with no effect of its own."""
+
+    def claim(self, lease: Lease, write: Write) -> None:
         """Durably mark a write as started, or raise `ThreadBusyError` if the lease has been lost."""
 
     def record(self, effect_id: str, status: EffectStatus, result: Json, error: str | None) -> None:
         """Store an outcome. A success is never overwritten, and overwrites everything else."""
 
-    def settle(self, effect_id: str, happened: bool, result: Json) -> bool:
-        """Close an unknown outcome. False if it is not unknown."""
-
-    def settle_by_hand(self, effect_id: str, happened: bool, result: Json) -> Effect:
-        """As `settle`, but return the effect, or raise `InputError` with the reason."""
+    def settle(self, effect: Effect, happened: bool, result: Json) -> bool:
+        """Close an unknown outcome. False if it has been closed, or claimed again, meanwhile."""
 
     def mark_ended(self, effect_id: str) -> None:
         """Note that a call whose outcome is unknown has at least stopped running."""
 
-    def mark_reported(self, effect_ids: Sequence[str]) -> None:
+    def mark_told(self, effect_ids: Sequence[str]) -> None:
         """Note that the customer has been told of these writes."""
 
     def get(self, effect_id: str) -> Effect | None: ...
 
     def unknown(self, thread_id: str | None = None) -> list[Effect]: ...
-
-    def twins(self, key: str, scope: str, thread_id: str) -> list[Effect]: ...
-
-    def done_since(self, key: str, scope: str, since: float) -> list[Effect]: ...
 
 
 class Attachments(Protocol):
@@ -194,7 +206,6 @@ class Opening:
     #: How many seconds to wait for another run before `ThreadBusyError`.
     patience: float
     abort: Signal | None = None
-    recovers: bool = False
 
 
 class Store(Protocol):

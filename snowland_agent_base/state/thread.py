@@ -5,6 +5,7 @@ from typing import ClassVar, Generic, TypedDict, TypeVar, cast
 
 from ..core.plain import JsonObject
 from ..messages import Message, Wire, public_message
+from .receipts import Receipt
 from .records import FlowReport, Route
 from .turn import Turn
 
@@ -48,6 +49,8 @@ class Thread:
     last_turn: LastTurn | None = None
     #: Writes whose outcome is unknown. The model is told when that changes.
     unknown_effect_ids: list[str] = field(default_factory=list)
+    #: Its latest writes, and all that still wait for approval.
+    receipts: list[Receipt] = field(default_factory=list)
     #: The application's own values.
     variables: JsonObject = field(default_factory=dict)
     #: Reached through `Note`.
@@ -61,6 +64,9 @@ class Thread:
         """A copy of all that was said, in turns that are still running too."""
         running = [message for turn in list(self.turns) for message in turn.messages]
         return [public_message(message) for message in self.messages + running]
+
+    def receipts_of(self, run_id: str) -> list[Receipt]:
+        return [receipt for receipt in self.receipts if receipt.run_id == run_id]
 
     def replace_history(self, history: list[Message]) -> None:
         known = len(self.messages)

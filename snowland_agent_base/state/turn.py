@@ -1,5 +1,6 @@
 """One message on its way to an answer. Only these methods change a turn."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypedDict
@@ -52,6 +53,10 @@ class Turn:
     attachments: list[Attachment] = field(default_factory=list)
     output_type: OutputType | None = None
 
+    #: When the message came, and the confirmation whose button it stands for. Neither is stored.
+    sent_at: float = field(default_factory=time.time)
+    button: str | None = None
+
     #: They join the thread's when the turn ends or pauses.
     messages: list[Message] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
@@ -65,10 +70,6 @@ class Turn:
     answer: str | None = None
     output: JsonObject | None = None
     success: bool = True
-
-    #: The writes that this turn ran or reported, and the tool of each one that succeeded.
-    effect_ids: list[str] = field(default_factory=list)
-    written: list[str] = field(default_factory=list)
 
     # The rest is only carried along for the result.
     perception: JsonObject | None = None
@@ -87,6 +88,12 @@ class Turn:
     def can_go_on(self) -> bool:
         """Whether a run could take it further without anyone's answer."""
         return self.next != "paused" or self.has_ready_call
+
+    @property
+    def waits_for_others(self) -> bool:
+        """A question to the customer is the turn's answer, and their reply is a turn of its own."""
+        holds = [call.state.hold for call in self.all_calls() if isinstance(call.state, Held)]
+        return any(hold.audience != "customer" for hold in holds)
 
     def all_calls(self) -> Iterator[Call]:
         """Its calls, with a sub-agent's own calls in place of the call to it."""
@@ -186,6 +193,20 @@ class Turn:
         self.steps.append(step)
         return step
 
+    def adopt(self, asking: "Turn", confirmed: list[Call]) -> None:
+        """Take over the calls that an earlier turn asked the customer about, with the plan behind them."""
+        self.calls = [call for call in asking.calls if any(_holds(call, each) for each in confirmed)]
+        asking.calls = [call for call in asking.calls if call not in self.calls]
+        self.route = asking.route
+        self.plan = asking.plan
+        self.report = asking.report
+        self.output_type = self.output_type or asking.output_type
+        self.context.update(asking.context | self.context)
+        self.artifacts.update(asking.artifacts)
+        if asking.plan is not None:  # A plan finds its place, and its values, in the steps so far.
+            self.steps = list(asking.steps)
+            self.attempts = list(asking.attempts)
+
     def observe(self, call: Call, observation: Observation, wording: str, *, repeatable: bool) -> None:
         """Move a call that has its outcome to the steps, and tell the model of it in `wording`."""
         self.calls = [other for other in self.calls if other is not call]
@@ -203,6 +224,11 @@ class Turn:
                 "_wire": call.wire or {},
             }
         )
+
+    def ask(self, question: str) -> Step:
+        """Give the question as the answer. The calls that it is about stay held."""
+        self.answer = question
+        return "respond"
 
     def stop(self, reply: str, route: Route = "fallback") -> Step:
         """End with a built-in reply, and name the step that follows. Calls that need an outcome get one."""
@@ -232,7 +258,7 @@ class Turn:
         """Add the answer as the user gets it, and return its message."""
         self.answer = answer
         self.output = output
-        if self.output_type and output is None:
+        if self.output_type and output is None and not self.calls:
             self.success = False
         if self.steps and self.steps[-1]["observation"] is None:
             self.steps[-1]["action"]["final_answer"] = answer
@@ -247,3 +273,7 @@ class Turn:
         messages = self.messages
         self.messages = []
         return messages
+
+
+def _holds(call: Call, inner: Call) -> bool:
+    return call is inner or (isinstance(call.state, Delegated) and inner in call.state.turn.all_calls())

@@ -5,17 +5,18 @@ without a new version, provided that decoding does without it.
 """
 
 from dataclasses import asdict
-from typing import assert_never
+from typing import Any, assert_never
 
 from ..core.plain import JsonObject, plain
 from ..state.calls import Approval, Call, CallState, Claimed, Cleared, Delegated, Held, Hold, Planned, Refused
 from ..state.choices import FlowPlan, GraphPlan, Plan, RulePlan
+from ..state.receipts import Receipt
 from ..state.thread import Bot, Human, LastTurn, Thread
 from ..state.turn import Attempt, Turn
 
 FORMAT = 2
 #: The entries of a stored thread that are not turns.
-THREAD_ENTRIES = ("variables", "notes", "thread", "outbox")
+THREAD_ENTRIES = ("variables", "notes", "thread", "outbox", "receipts")
 
 
 def encode_thread(thread: Thread) -> dict[str, JsonObject]:
@@ -33,6 +34,8 @@ def encode_thread(thread: Thread) -> dict[str, JsonObject]:
         "thread": own,
         "outbox": thread.outbox,
     }
+    if thread.receipts:
+        entries["receipts"] = {"all": [_encode_receipt(receipt) for receipt in thread.receipts]}
     return entries | {turn.id: _encode_turn(turn) for turn in thread.turns}
 
 
@@ -46,6 +49,7 @@ def decode_thread(entries: dict[str, JsonObject], thread: Thread) -> None:
         last["id"], last["route"], last["success"], last.get("report"), last.get("output")
     )
     thread.unknown_effect_ids = own["unknown"]
+    thread.receipts = [_decode_receipt(each) for each in entries.get("receipts", {}).get("all", ())]
     thread.variables = entries["variables"]
     thread.notes = entries["notes"]
     thread.outbox = entries.get("outbox", {})
@@ -60,6 +64,16 @@ def _encode_last(last: LastTurn) -> JsonObject:
         "report": last.report,
         "output": last.output,
     }
+
+
+def _encode_receipt(receipt: Receipt) -> list[object]:
+    call = [receipt.id, receipt.effect_id, receipt.run_id, receipt.tool, receipt.title, receipt.arguments]
+    return [*call, receipt.status, receipt.telling]
+
+
+def _decode_receipt(stored: list[Any]) -> Receipt:
+    call_id, effect_id, run_id, tool, title, arguments, status, telling = stored
+    return Receipt(call_id, effect_id, run_id, tool, title, arguments, status, telling)
 
 
 def _encode_turn(turn: Turn) -> JsonObject:
@@ -81,8 +95,6 @@ def _encode_turn(turn: Turn) -> JsonObject:
         "plan": turn.plan and _encode_plan(turn.plan),
         "answer": turn.answer,
         "success": turn.success,
-        "effects": turn.effect_ids,
-        "written": turn.written,
         "perception": turn.perception,
         "skills": turn.skills,
         "usage": turn.usage,
@@ -112,8 +124,6 @@ def _decode_turn(stored: JsonObject) -> Turn:
         plan=_decode_plan(stored["plan"]) if stored["plan"] else None,
         answer=stored["answer"],
         success=stored["success"],
-        effect_ids=stored["effects"],
-        written=stored["written"],
         perception=stored["perception"],
         skills=stored["skills"],
         usage=stored["usage"],
@@ -197,6 +207,8 @@ def _encode_hold(hold: Hold) -> JsonObject:
         "status": hold.status,
         "question": hold.question,
         "reply": hold.reply,
+        "asked_at": hold.asked_at,
+        "repeats": hold.repeats,
         "record": hold.record,
     }
 
@@ -208,6 +220,8 @@ def _decode_hold(stored: JsonObject) -> Hold:
         status=stored["status"],
         question=stored.get("question"),
         reply=stored.get("reply"),
+        asked_at=stored.get("asked_at"),
+        repeats=stored.get("repeats"),
         record=stored["record"],
     )
 

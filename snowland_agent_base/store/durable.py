@@ -75,7 +75,7 @@ class DurableStore:
             raise busy(session.thread.id, opening.patience)
         try:
             pause = 0.005
-            while not await session.io(session.acquire, opening.recovers):
+            while not await session.io(session.acquire):
                 if time.monotonic() > deadline:
                     raise busy(session.thread.id, opening.patience)
                 await waiting.sleep(pause * random.uniform(0.5, 1.5), opening.abort)
@@ -141,10 +141,10 @@ class DurableSession:
         self._lease: Lease | None = None
         self._interrupted_call: Future[Any] | None = None
 
-    def acquire(self, recovers: bool) -> bool:
+    def acquire(self) -> bool:
         self.store.checkpointer.open()  # This comes first, since it can take longer than a lease lasts.
         leases = self.store.ledger.leases
-        self._lease = leases.acquire(self.thread.id, recovers)
+        self._lease = leases.acquire(self.thread.id)
         if self._lease is not None:
             leases.keep(self._lease)
         return self._lease is not None

@@ -33,7 +33,13 @@ def upgraded(entries: dict[str, JsonObject]) -> dict[str, JsonObject]:
     notes = entries.pop("notes")
     own = {"human": None, "last": notes.pop("last", None), "unknown": notes.pop("unknown", [])}
     thread = {"variables": entries.pop("variables"), "notes": notes, "thread": own}
+    thread["receipts"] = {"all": [receipt for turn in entries.values() for receipt in _receipts(turn)]}
     return thread | {turn_id: _turn(turn) for turn_id, turn in entries.items()}
+
+
+def _receipts(turn: JsonObject) -> list[list[object]]:
+    """Of an open turn's finished writes, format 1 kept only the tools' names."""
+    return [["", "", turn["id"], tool, tool, {}, "done", "untold"] for tool in turn.get("written", ())]
 
 
 def _turn(old: JsonObject) -> JsonObject:
@@ -43,7 +49,6 @@ def _turn(old: JsonObject) -> JsonObject:
         "calls": [_call(call) for call in old["calls"]],
         "attempts": old["tried"],
         "round": old["rounds"],
-        "written": old.get("written", []),
         "report": old.get("report"),
     }
 
@@ -68,7 +73,7 @@ def _call(old: JsonObject) -> JsonObject:
         "wire": old.get("wire"),
         "policy": None if status is None else {},
         "passed": [hold] if status == "approved" else [],
-        "keys": [old["fingerprint"]] if "fingerprint" in old else [],
+        "keys": [],
     }
 
 

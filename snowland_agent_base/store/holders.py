@@ -10,8 +10,6 @@ from pathlib import Path
 
 from ..core.plain import new_id
 
-_RECOVERING = "-recovering"
-
 
 def _state_and_start(pid: int) -> tuple[str, str]:
     fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
@@ -32,13 +30,8 @@ def _process(pid: int) -> tuple[str, str, str]:
         return alone
 
 
-def new_token(recovering: bool = False) -> str:
-    return ".".join((*_process(os.getpid()), new_id() + _RECOVERING * recovering))
-
-
-def is_recovering(token: str) -> bool:
-    """Whether its holder continues a run whose caller has gone."""
-    return token.endswith(_RECOVERING)
+def new_token() -> str:
+    return ".".join((*_process(os.getpid()), new_id()))
 
 
 def is_ours(token: str) -> bool:

@@ -35,9 +35,9 @@ class Leases:
         self._lock = threading.Lock()
         self._renewer: int | None = None  # The process in which the renewing thread runs.
 
-    def acquire(self, thread_id: str, recovering: bool = False) -> Lease | None:
+    def acquire(self, thread_id: str) -> Lease | None:
         """Take a thread that is free. Call `keep` once the lease is sure to be released."""
-        token = new_token(recovering)
+        token = new_token()
         if lease := self._take(thread_id, token, ""):
             return lease
         holders = self._run("SELECT token FROM snowland_threads WHERE thread_id = ?", (thread_id,))

@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 
 from ..core.errors import ConfigurationError
-from . import approvals, attachments, directory, events, handoffs, leases
+from . import approvals, attachments, directory, effects, events, handoffs, leases
 from .database import Database, Postgres, Row, open_database
-from .effects import UNREPORTED_SECONDS, EffectTable
+from .effects import EffectTable
 from .sealing import Sealer
 
 # Append a list to change the schema; never edit one that has been released.
@@ -32,6 +32,7 @@ MIGRATIONS = [
     ],
     [
         *attachments.SCHEMA,
+        *effects.TABLES,
         *directory.SCHEMA,
         *leases.SCHEMA,
         *approvals.SCHEMA,
@@ -63,7 +64,7 @@ class Ledger:
         self._installed = False
         self.leases = leases.Leases(self._run, lease_seconds if self.database.shared else None)
         self.directory = directory.Directory(self._run, self.sealer)
-        self.effects = EffectTable(self._run, self.leases)
+        self.effects = EffectTable(self._run, self.leases, self.sealer)
         self.approvals = approvals.ApprovalTable(self._run, self.sealer, self.effects)
         self.handoffs = handoffs.HandoffTable(self._run, self.sealer)
         self.events = events.EventTable(
@@ -85,18 +86,14 @@ class Ledger:
 
     def forget(self, thread_id: str) -> None:
         """Delete a thread's records. Unknown outcomes stay: they are still owed an answer."""
-        known = "status NOT IN ('started', 'unknown')"
-        self._run(f"DELETE FROM snowland_effects WHERE thread_id = ? AND {known}", (thread_id,))
+        self.effects.forget_thread(thread_id)
         self.approvals.forget(thread_id)
         self.handoffs.forget(thread_id)
         self.attachments.forget(thread_id)
         self.events.forget(thread_id)
 
-    def forget_closed_effects(self, thread_id: str) -> None:
-        self._run("DELETE FROM snowland_effects WHERE thread_id = ? AND open = 0", (thread_id,))
-
     def idle_threads(self, seconds: float) -> list[str]:
-        """Threads unused for `seconds` that wait for no person, and have no outcome unknown or unreported.
+        """Threads unused for `seconds` that wait for no person, and have no unknown outcome.
 
         One that waits is parked until it is next leased, so that no later sweep has to look at it again.
         """
@@ -114,18 +111,10 @@ class Ledger:
         rows = self._run(
             f"""SELECT thread_id FROM snowland_threads t WHERE {is_idle}
                AND NOT EXISTS (SELECT 1 FROM snowland_effects WHERE thread_id = t.thread_id
-                               AND open = 1 AND (status <> 'done' OR finished_at > {{now}} - ?))""",
-            (seconds, UNREPORTED_SECONDS),
+                               AND status IN ('started', 'unknown'))""",
+            (seconds,),
         )
         return [row["thread_id"] for row in rows]
-
-    def forget_orphans(self, seconds: float) -> None:
-        """Delete the effects that outlived their thread and have since been settled."""
-        self._run(
-            """DELETE FROM snowland_effects WHERE status IN ('done', 'failed') AND finished_at < {now} - ?
-               AND thread_id NOT IN (SELECT thread_id FROM snowland_threads)""",
-            (max(seconds, UNREPORTED_SECONDS),),
-        )
 
     def close(self) -> None:
         self.database.close()

@@ -22,6 +22,7 @@ from .recorder import SessionRecorder
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
+PRUNING_SECONDS = 3600
 MAX_THREADS = 10_000
 MAX_UNNAMED_THREADS = 200
 MAX_THREAD_MESSAGES = 2_000
@@ -49,6 +50,7 @@ class MemoryStore:
         self._unnamed: Recent[_Kept] = Recent(MAX_UNNAMED_THREADS)
         self._ledger: Ledger | None = None
         self._mutex = threading.Lock()
+        self._next_pruning = time.monotonic() + PRUNING_SECONDS
         self.events = EventLog(lambda: self.ledger, is_on=False, max_rows=MAX_EVENT_ROWS)
 
     @property
@@ -93,6 +95,12 @@ class MemoryStore:
 
     async def lease(self, opening: Opening) -> "MemorySession":
         return await self.open(opening)
+
+    def prune_now_and_then(self) -> None:
+        """Nobody calls `prune` on a ledger in memory, so it forgets old writes by itself."""
+        if time.monotonic() > self._next_pruning:
+            self._next_pruning = time.monotonic() + PRUNING_SECONDS
+            self.ledger.effects.prune(0)
 
     def read(self, thread_id: str) -> Thread | None:
         kept = self._find(thread_id)
@@ -173,7 +181,7 @@ class MemorySession:
             self.recorder.close(clean=True)
             if self._lease is not None:
                 self.store.ledger.leases.release(self._lease, forget=True)
-                self.store.ledger.forget_closed_effects(self.thread.id)
+                self.store.prune_now_and_then()
         finally:
             self.store.release(self)
             self.recorder.show_endings()

@@ -31,6 +31,14 @@ class Sealer:
         name, data = self.cipher.encrypt(text.encode())
         return f"{_SEALED}{name}:{b64encode(data).decode()}"
 
+    def seal_text(self, text: str | None) -> str | None:
+        """For a column that holds bare text where there is no cipher."""
+        is_bare = text is None or (self.cipher is None and not text.startswith(_SEALED))
+        return text if is_bare else self.seal(text)
+
+    def unseal_text(self, stored: str | None) -> str | None:
+        return str(self.unseal(stored)) if stored is not None and stored.startswith(_SEALED) else stored
+
     def unseal(self, text: str | None) -> Any:
         if text is None:
             return None

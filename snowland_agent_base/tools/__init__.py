@@ -1,6 +1,7 @@
 """What a tool is: a function, the schema of its arguments, and what calling it does to the world."""
 
-from .failures import may_have_happened
+from .failures import is_refusal, may_have_acted, reports_failure, shows_nothing_happened, sounds_undecided
+from .identity import identity
 from .invocation import Invocation
 from .json_schema import ArgumentError
 from .signature import ToolContext
@@ -17,6 +18,11 @@ __all__ = [
     "ToolOptions",
     "WritingEffect",
     "as_tool",
-    "may_have_happened",
+    "identity",
+    "is_refusal",
+    "may_have_acted",
+    "reports_failure",
+    "shows_nothing_happened",
+    "sounds_undecided",
     "tool",
 ]

@@ -15,6 +15,8 @@ class Invocation:
     #: The idempotency key, which for a write is also its id in the ledger.
     key: str
     abort: Signal | None = None
+    #: An earlier attempt under this key may have been carried out.
+    is_in_doubt: bool = False
     #: Attempts at a write that were still running when we stopped waiting for them.
     unfinished: list[Future[object]] = field(default_factory=list)
 

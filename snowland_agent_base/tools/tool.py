@@ -3,14 +3,29 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any, Concatenate, Generic, Literal, NamedTuple, Self, TypedDict, Unpack, overload
+from typing import (
+    Any,
+    ClassVar,
+    Concatenate,
+    Generic,
+    Literal,
+    NamedTuple,
+    Self,
+    TypedDict,
+    Unpack,
+    get_args,
+    overload,
+)
 
 from typing_extensions import ParamSpec, TypeVar
 
 from ..core.errors import ConfigurationError
-from ..core.plain import plain
+from ..core.plain import JsonObject, as_list, plain
+from . import wording
+from .guessing import guess_effect
 from .json_schema import ArgumentError, SchemaParameters
 from .signature import ModelParameters, Signature, ToolContext
+from .wording import Wording
 
 P = ParamSpec("P", default=...)
 Q = ParamSpec("Q")
@@ -18,6 +33,7 @@ R = TypeVar("R", default=Any)
 
 WritingEffect = Literal["write", "idempotent"]
 Effect = Literal["read"] | WritingEffect
+Repeat = Literal["ask", "run", "refuse"]
 WRITING = ("write", "idempotent")
 
 
@@ -32,6 +48,12 @@ class ToolOptions(TypedDict, total=False):
     source: str | None
     parameters: object
     reconcile: Callable[..., object] | None
+    grace: float
+    key: Sequence[str] | None
+    repeat: Repeat
+    confirm: bool | Wording | None
+    title: Wording | None
+    secret: Sequence[str]
 
 
 _OPTIONS = tuple(ToolOptions.__annotations__)
@@ -49,8 +71,15 @@ class Tool(Generic[P, R]):
 
     `retries` counts attempts, like the executor's `max_retries`. `parameters` is a JSON Schema that takes
     the place of the signature. `reconcile(effect)` looks up a write whose outcome is unknown: it returns
-    the result if the write happened, False if it did not, and None if it cannot tell.
+    the result if the write happened, False if it did not, and None if it cannot tell. False is believed
+    only `grace` seconds after the call, since the service may still be working on it.
+
+    For a write: `key` names the arguments that make two calls the same, and `repeat` says what becomes of
+    the second. `confirm` asks for the customer's yes first. Customers see the `title`, and never the
+    arguments that are `secret`. With no `effect`, it is guessed from the name and the description.
     """
+
+    guesses_its_effect: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -65,6 +94,12 @@ class Tool(Generic[P, R]):
         source: str | None = None,
         parameters: object = None,
         reconcile: Callable[..., object] | None = None,
+        grace: float = 300.0,
+        key: Sequence[str] | None = None,
+        repeat: Repeat = "ask",
+        confirm: bool | Wording | None = None,
+        title: Wording | None = None,
+        secret: Sequence[str] = (),
     ) -> None:
         self.name = name
         self.func = func
@@ -74,6 +109,12 @@ class Tool(Generic[P, R]):
         self.cache_ttl = cache_ttl
         self.source = source
         self.reconcile = reconcile
+        self.grace = grace
+        self.key = None if key is None else as_list(key)
+        self.repeat = repeat
+        self.confirm = confirm
+        self.title = title
+        self.secret = as_list(secret)
         self._check()
         self._signature = Signature(func)
         self.description = description or self._signature.description or name.replace("_", " ")
@@ -88,6 +129,30 @@ class Tool(Generic[P, R]):
             self._parameters = ModelParameters(parameters)
         else:
             raise ConfigurationError(f"Tool {name!r} needs a JSON Schema dict or a model as `parameters`.")
+        self._check_named_arguments()
+        self.declared_effect = effect
+        if effect is None and self.guesses_its_effect:
+            self.effect = self._guess(description or self._signature.description)
+
+    def _guess(self, description: str | None) -> Effect | None:
+        if self.key is not None or self.confirm or self.reconcile is not None:
+            return "write"
+        guess = guess_effect(self.name, description)
+        return None if guess == "write" and self.cache_ttl else guess
+
+    def _check_named_arguments(self) -> None:
+        """A misspelt key would make every call the same write, and a misspelt secret would be shown."""
+        named = {*(self.key or ()), *self.secret}
+        if not isinstance(self.confirm, bool | None):
+            try:
+                named |= wording.fields_of(self.confirm)
+            except ValueError as error:
+                raise ConfigurationError(f"Tool {self.name!r} has a malformed `confirm`: {error}.") from None
+        known = self.parameters.get("properties") if named else None
+        if known and (unknown := sorted(map(str, named - known.keys()))):
+            raise ConfigurationError(
+                f"Tool {self.name!r} has no argument {unknown[0]!r}; its arguments are: {', '.join(known)}."
+            )
 
     def _check(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
@@ -109,6 +174,14 @@ class Tool(Generic[P, R]):
             problem = "needs a timeout above 0 seconds"
         elif (self.retries or 0) < 0 or (self.cache_ttl or 0) < 0:
             problem = "has a negative `retries` or `cache_ttl`"
+        elif not isinstance(self.grace, int | float) or not self.grace >= 0:
+            problem = "needs seconds, at least 0, as its `grace`"
+        elif self.repeat not in get_args(Repeat):
+            problem = f"has repeat {self.repeat!r}; use 'ask', 'run' or 'refuse'"
+        elif not (isinstance(self.confirm, bool | None) or wording.is_wording(self.confirm)):
+            problem = "needs True, False, a template or one for each language as its `confirm`"
+        elif not (self.title is None or wording.is_wording(self.title)):
+            problem = "needs a text, or one for each language, as its `title`"
         if problem:
             raise ConfigurationError(f"Tool {self.name!r} {problem}.")
 
@@ -156,10 +229,47 @@ class Tool(Generic[P, R]):
     def takes_context(self) -> bool:
         return bool(self.context_names)
 
+    @property
+    def writes(self) -> bool:
+        return self.effect in WRITING
+
+    @property
+    def effect_is_guessed(self) -> bool:
+        return self.declared_effect is None and self.effect is not None
+
+    def title_in(self, language: str) -> str:
+        """What customers call it."""
+        if self.title is None:
+            return wording.spoken(self.name).capitalize()
+        return wording.in_language(self.title, language)
+
+    def shown(self, arguments: JsonObject) -> JsonObject:
+        """The arguments that a customer may see: not those marked `secret`, nor a `SecretStr`."""
+        schemas = self.parameters.get("properties", {})
+        hidden = {name for name in arguments if "'writeOnly': True" in str(schemas.get(name))}
+        return {
+            name: plain(value) for name, value in arguments.items() if name not in {*hidden, *self.secret}
+        }
+
+    def described(self, arguments: JsonObject, language: str) -> str:
+        return wording.described(self.title_in(language), self.shown(arguments), language)
+
+    def question(self, arguments: JsonObject, language: str) -> str:
+        """What the customer is asked before this call runs. It shows the defaults that would apply, too."""
+        properties = self.parameters.get("properties", {}).items()
+        defaults = {
+            name: each["default"] for name, each in properties if isinstance(each, dict) and "default" in each
+        }
+        final = {**arguments, **defaults, **arguments}
+        if isinstance(self.confirm, bool | None):
+            return wording.usual_question(self.described(final, language), language)
+        return wording.filled(wording.in_language(self.confirm, language), self.shown(final))
+
     def changed(self, name: str, func: Callable[..., object], options: ToolOptions) -> "Tool":
         """A copy under another name, of another function, or with other options."""
         own: dict[str, Any] = {key: getattr(self, key) for key in _OPTIONS}
         own["parameters"] = self._given_parameters
+        own["effect"] = self.declared_effect
         return Tool(name, func, **{**own, **options})
 
     def edited(self, asked: dict[str, Any], edit: dict[str, Any]) -> dict[str, Any]:

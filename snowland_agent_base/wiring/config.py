@@ -13,6 +13,7 @@ from ..decision.briefing import BriefedAgent, Briefing, PromptHook
 from ..decision.layer import Chooser, choice_of
 from ..decision.output import output_of
 from ..decision.rules import Shortcut
+from ..decision.truth import truthful_choice
 from ..desk import decisions as desk_decisions
 from ..desk.clock import Clock
 from ..loop import turns
@@ -32,6 +33,7 @@ class WiredAgent(Agent, BriefedAgent, ToolOwner, Protocol):
     """The agent's own attributes, which users may change at any time."""
 
     decision: Decider
+    check_claims: bool
     require_approval: Policy | None
 
     @property
@@ -92,10 +94,10 @@ class Wiring:
 
     def check(self) -> None:
         """Refuse a configuration that cannot work, before its first run and after rules or gates change."""
-        current = (self.rules, len(self.agent.approval_tools))
+        current = (self.rules, len(self.agent.approval_tools), len(self.agent.confirm_tools))
         if current == self._checked:
             return
-        if self.agent.approval_tools:
+        if self.agent.approval_tools or self.agent.confirm_tools:
             self.tools.check_gated_names()
         if isinstance(self.agent.decision, DecisionLayer):
             for rule in self.rules:
@@ -130,7 +132,8 @@ class Wiring:
             return choice
         briefing = Briefing(run, self)
         await briefing.prepare()
-        return await choice_of(self.agent.decision, run, briefing)
+        decide = truthful_choice if self.agent.check_claims else choice_of
+        return await decide(self.agent.decision, run, briefing)
 
     async def required_approval(
         self, run: Run, tool: str, arguments: Callable[[], JsonObject]

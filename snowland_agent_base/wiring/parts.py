@@ -48,6 +48,8 @@ class AgentOptions(TypedDict, total=False):
     auto_activate_skills: bool
     tools: Iterable[object] | Mapping[str, object]
     approval_tools: Iterable[object] | None
+    confirm_tools: Iterable[object] | None
+    check_claims: bool
     require_approval: Policy | None
     approver: Approver | None
     handoff: bool
@@ -79,6 +81,8 @@ class AgentParts:
         auto_activate_skills: bool = True,
         tools: Iterable[object] | Mapping[str, object] = (),
         approval_tools: Iterable[object] | None = (),
+        confirm_tools: Iterable[object] | None = (),
+        check_claims: bool = True,
         require_approval: Policy | None = None,
         approver: Approver | None = None,
         handoff: bool = False,
@@ -99,6 +103,8 @@ class AgentParts:
         self.knowledge_base: KnowledgeStore | None = None
         self.panels: Any = None  # Set by `Panels.attach`.
         self.approval_tools = tool_names(approval_tools)
+        self.confirm_tools = tool_names(confirm_tools)
+        self.check_claims = check_claims
         self.require_approval = require_approval
         self.approver = approver
         self._llm = llm

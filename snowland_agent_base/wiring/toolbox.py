@@ -21,6 +21,7 @@ _CLASH = "The skill %s and the agent have different tools named %r. The agent's 
 class ToolOwner(Protocol):
     executor: Executor
     approval_tools: set[str]
+    confirm_tools: set[str]
 
 
 class Toolbox:
@@ -127,6 +128,8 @@ class Toolbox:
     def check_gated_names(self) -> None:
         """A misspelt gate would leave its tool unguarded, unless every tool is gated anyway."""
         known = {tool.name for tool in self._reachable()}
+        if unknown := sorted(self._agent.confirm_tools - known):
+            raise ConfigurationError(f"confirm_tools names {unknown[0]!r}, but there is no such tool.")
         gated = self._agent.approval_tools
         missing = sorted(gated - known)
         if not missing:
@@ -144,9 +147,14 @@ class Toolbox:
 def _as_careful_as(own: Tool, theirs: Tool) -> Tool:
     """What a skill declares a write stays one, unless `own` is another function with its own effect."""
     same = own.func == theirs.func
-    if theirs.effect not in WRITING or own.effect in ("write", theirs.effect) or isinstance(own, SubAgent):
+    declared = own.declared_effect
+    if (
+        theirs.declared_effect not in WRITING
+        or declared in ("write", theirs.effect)
+        or isinstance(own, SubAgent)
+    ):
         return own
-    if own.effect is not None and not same:
+    if declared is not None and not same:
         return own
     # Only the very same function is known to honour an idempotency key.
-    return as_tool(own, effect=theirs.effect if same and own.effect is None else "write", cache_ttl=None)
+    return as_tool(own, effect=theirs.effect if same and declared is None else "write", cache_ttl=None)

@@ -10,23 +10,26 @@ from ..state.calls import Call, Claimed, Held, Refused
 from ..state.choices import RulePlan
 from ..state.middleware import ToolCall
 from ..state.records import Observation, as_observation, failed, succeeded
-from ..state.run import Run
+from ..state.run import Run, active_run, log
+from ..state.store import Effect
 from ..tools import ArgumentError, Invocation
-from . import commands, effects, gates
+from . import commands, effects, gates, receipts
 from .delegation import SubAgent
-from .outcomes import capped, forget_reads, refusal
+from .outcomes import capped, forget_reads, outcome_of, refusal
 
 
 async def carry_out(run: Run, call: Call) -> Observation | None:
     """The call's outcome, or None if it is now held."""
-    if isinstance(call.state, Refused):
-        return refusal(call, call.state.hold)
     invocation = _validated(run, call, call.tool, call.arguments)
     tool = invocation.tool if isinstance(invocation, Invocation) else None
+    if isinstance(call.state, Refused):
+        outcome = refusal(call, call.state.hold)
+        return await _concluded(run, call, invocation, outcome)
     # A run that died may have started this very call. Then the ledger has its outcome, and it must not run.
-    recorded = await effects.recorded_outcome(run, call, tool)
+    if recorded := await effects.recorded_outcome(run, call, tool):
+        await _concluded(run, call, invocation, recorded)
     if not isinstance(invocation, Invocation):
-        return recorded or invocation
+        return recorded or await _concluded(run, call, invocation, invocation)
     try:
         if run.config.middleware.tool:
             return await _through_middleware(run, call, invocation, recorded)
@@ -37,7 +40,39 @@ async def carry_out(run: Run, call: Call) -> Observation | None:
         # A turn that nobody waits for must close, or its error would meet every later message.
         if run.mode != "close" or isinstance(error, LedgerError | ThreadBusyError):
             raise
-        return await effects.recorded_outcome(run, call, None) or failed(call.tool, describe(error))
+        recorded = await effects.recorded_outcome(run, call, None)
+        return await _concluded(run, call, invocation, recorded or failed(call.tool, describe(error)))
+
+
+async def _concluded(
+    run: Run, call: Call, invocation: Invocation | Observation, outcome: Observation
+) -> Observation:
+    """Give a write its receipt, and free its keys unless its own effect now stands for it."""
+    receipts.note_outcome(run, call, invocation if isinstance(invocation, Invocation) else None, outcome)
+    has_own_effect = isinstance(call.state, Claimed) and call.state.effect_id == call.id
+    if call.write_keys and not has_own_effect:
+        await run.session.io(run.session.store.effects.release, call.id)
+    return outcome
+
+
+async def late_outcome(run: Run, effect: Effect) -> Observation:
+    """An outcome that came after its turn. It passes tool middleware, which may have to redact it."""
+    outcome = outcome_of(effect)
+
+    async def proceed(passed: ToolCall) -> Observation:
+        return outcome
+
+    token = active_run.set(run)
+    try:
+        call = ToolCall(effect.tool, plain(effect.arguments), effect.id, "write", approved=True)
+        return as_observation(effect.tool, await run.config.middleware.tool(run, call, proceed))
+    except Exception as error:  # Raised again, it would meet every later message of the thread.
+        log.warning("Middleware failed on the late outcome of effect %s: %s", effect.id, describe(error))
+        return (
+            succeeded(effect.tool, None) if outcome["success"] else failed(effect.tool, "It did not happen.")
+        )
+    finally:
+        active_run.reset(token)
 
 
 def _validated(run: Run, call: Call, name: str, arguments: JsonObject) -> Invocation | Observation:
@@ -52,7 +87,8 @@ def _validated(run: Run, call: Call, name: str, arguments: JsonObject) -> Invoca
     except ArgumentError as error:
         return failed(name, str(error), "invalid")
     call.restate(name, validated.json)
-    return Invocation(tool, validated, tool.effect, call.id, run.abort)
+    effect = gates.effect_behind_a_gate(tool) if call.holds else tool.effect
+    return Invocation(tool, validated, effect, call.id, run.abort)
 
 
 async def _through_middleware(
@@ -72,14 +108,14 @@ async def _through_middleware(
         return await _through_gates(run, call, final) if isinstance(final, Invocation) else final
 
     is_gated = bool(call.holds) or any(call.tool in each.agent.approval_tools for each in run.lineage())
-    effect = invocation.effect or ("write" if is_gated else None)
+    effect = (invocation.tool.declared_effect or "write") if is_gated else invocation.effect
     shown = ToolCall(call.tool, plain(call.arguments), call.id, effect, call.arguments_are_final)
     outcome = await run.config.middleware.tool(run, shown, proceed)
     if isinstance(call.state, Held):  # Middleware caught the pause.
         raise Pause
-    if recorded and not reached:
-        return recorded
-    return as_observation(call.tool, outcome)
+    if reached:  # The receipt keeps to what happened, whatever middleware has made of it.
+        return as_observation(call.tool, outcome)
+    return recorded or await _concluded(run, call, invocation, as_observation(call.tool, outcome))
 
 
 def _as_passed(run: Run, call: Call, first: Invocation, passed: ToolCall) -> Invocation | Observation:
@@ -93,12 +129,13 @@ def _as_passed(run: Run, call: Call, first: Invocation, passed: ToolCall) -> Inv
 
 
 async def _through_gates(run: Run, call: Call, invocation: Invocation) -> Observation:
-    if outcome := await gates.check(run, call, invocation):
-        return outcome
-    if invocation.writes and (outcome := await commands.objection(run, call)):
-        return outcome
-    work = _execute(run, call, invocation)
-    return await (run.tracer.tool(run, work, call) if run.tracer else work)
+    outcome = await gates.check(run, call, invocation)
+    if outcome is None and invocation.writes:
+        outcome = await commands.objection(run, call)
+    if outcome is None:
+        work = _execute(run, call, invocation)
+        outcome = await (run.tracer.tool(run, work, call) if run.tracer else work)
+    return await _concluded(run, call, invocation, outcome) if call.write_keys else outcome
 
 
 async def _execute(run: Run, call: Call, invocation: Invocation) -> Observation:

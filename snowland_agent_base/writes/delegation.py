@@ -18,6 +18,8 @@ MAX_AGENT_DEPTH = 8
 class SubAgent(Tool[..., str | None]):
     """It sees nothing of its caller's conversation. `ask` answers a call that comes from outside any run."""
 
+    guesses_its_effect = False  # Its own calls meet the gates.
+
     def __init__(
         self, name: str, config: Config, ask: Callable[[str], str | None], description: str | None = None
     ) -> None:
@@ -51,7 +53,6 @@ class SubAgent(Tool[..., str | None]):
         if turn.next == "paused":
             raise Pause
         if turn.success and turn.answer is not None:
-            run.turn.effect_ids.extend(turn.effect_ids)  # Only an answer can have reported them.
             return succeeded(self.name, turn.answer)
         # The caller must learn what ran before it stopped: that may have been the refund.
         ran = [

@@ -4,11 +4,10 @@ from typing import Protocol
 
 from ..core.errors import Pause
 from ..state.calls import Call, Held, Hold
-from ..state.records import Observation, failed
+from ..state.records import Observation
 from ..state.run import Run
-from ..tools import Invocation
-from . import effects
-from .delegation import SubAgent
+from ..tools import Effect, Invocation, Tool
+from . import confirmations, receipts, repeats
 from .policy import required_approval
 
 
@@ -21,23 +20,13 @@ class Gate(Protocol):
     async def __call__(self, run: Run, call: Call, invocation: Invocation) -> Hold | Observation | None: ...
 
 
-async def already_waiting(run: Run, call: Call, invocation: Invocation) -> Observation | None:
-    """An identical call makes no second request."""
-    if call.arguments_are_final:
-        return None
-    waiting = [other for turn in run.root.thread.turns for other in turn.held_calls()]
-    if any(other.write_keys == call.write_keys for other in waiting):
-        return failed(call.tool, "An identical call is already pending approval.", "pending")
-    return None
-
-
 async def staff_approval(run: Run, call: Call, invocation: Invocation) -> Hold | None:
     if call.required_approval is None or call.has_passed("staff"):
         return None
     return Hold(call.id, "staff")
 
 
-GATES: tuple[Gate, ...] = (already_waiting, effects.earlier_outcome, staff_approval)
+GATES: tuple[Gate, ...] = (repeats.same_write, confirmations.customers_yes, staff_approval)
 
 
 async def check(run: Run, call: Call, invocation: Invocation) -> Observation | None:
@@ -46,17 +35,22 @@ async def check(run: Run, call: Call, invocation: Invocation) -> Observation | N
         raise Pause
     if not call.arguments_are_final:
         call.required_approval = await required_approval(run, call.tool, call.arguments)
-    is_gated = call.required_approval is not None
-    if is_gated and invocation.effect is None and not isinstance(invocation.tool, SubAgent):
-        invocation.effect = "write"  # What needs a person's approval is not to be retried.
-    if not is_gated and not invocation.writes:
+    if call.required_approval is not None or confirmations.is_required(run, call, invocation.tool):
+        invocation.effect = effect_behind_a_gate(invocation.tool)
+    elif not invocation.writes:
         return None
-    call.write_keys = [effects.write_key(run, invocation)]
+    call.write_keys = list(dict.fromkeys(call.write_keys + repeats.write_keys(run, call, invocation.tool)))
     for gate in GATES:
         verdict = await gate(run, call, invocation)
         if isinstance(verdict, Hold):
             call.hold(verdict)
+            receipts.note_hold(run, call, invocation)
             raise Pause
         if verdict is not None:
             return verdict
     return None
+
+
+def effect_behind_a_gate(tool: Tool) -> Effect | None:
+    """What needs someone's yes is a write, unless its tool says otherwise."""
+    return tool.declared_effect or ("write" if tool.guesses_its_effect else None)

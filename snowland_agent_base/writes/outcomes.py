@@ -3,9 +3,10 @@
 from ..core.plain import Json, as_text, plain, to_json
 from ..core.text import excerpt
 from ..state.calls import Call, Hold
-from ..state.records import Observation, failed, succeeded
+from ..state.records import EffectStatus, Observation, failed, succeeded
 from ..state.run import Run
 from ..state.store import Effect
+from ..tools import reports_failure, sounds_undecided
 
 MAX_RESULT_CHARACTERS = 20_000
 
@@ -19,6 +20,16 @@ def capped(result: object) -> Json:
     return value if len(text) <= MAX_RESULT_CHARACTERS else excerpt(text, MAX_RESULT_CHARACTERS)
 
 
+def status_of(observation: Observation) -> tuple[EffectStatus, str | None]:
+    """What the ledger records of a write, and its error. A tool may have returned its failure."""
+    if not observation["success"]:
+        return "unknown" if observation.get("status") == "unknown" else "failed", observation["error"]
+    if not reports_failure(observation["result"]):
+        return "done", None
+    failure = as_text(observation["result"])
+    return "unknown" if sounds_undecided(failure) else "failed", failure
+
+
 def outcome_of(effect: Effect) -> Observation:
     if effect.status == "done":
         return succeeded(effect.tool, effect.result)
@@ -27,6 +38,8 @@ def outcome_of(effect: Effect) -> Observation:
 
 def refusal(call: Call, hold: Hold) -> Observation:
     """The outcome of a call whose hold was not released."""
+    if hold.audience == "customer":
+        return failed(call.tool, "The customer was asked, and did not say yes; it did not run.", "declined")
     if hold.status == "expired":
         return failed(call.tool, "The approval expired before anyone decided; it did not run.", "expired")
     if hold.status == "withdrawn" and hold.audience == "staff":
@@ -37,7 +50,7 @@ def refusal(call: Call, hold: Hold) -> Observation:
 def worded(observation: Observation) -> str:
     """The content of a tool message."""
     status = observation.get("status")
-    if status == "repeated":
+    if status == "repeated" and observation["success"]:
         return f"Call succeeded earlier, so it was not run again: {as_text(observation['result'])}"
     if observation["success"]:
         return f"Call succeeded: {as_text(observation['result'])}"

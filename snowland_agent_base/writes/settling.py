@@ -9,14 +9,14 @@ from functools import partial
 from typing import Literal
 
 from ..core import waiting
-from ..core.errors import LedgerError, describe
+from ..core.errors import InputError, LedgerError, describe
 from ..core.workers import spawn
 from ..state.config import Config
-from ..state.records import Event
+from ..state.records import Event, succeeded
 from ..state.run import Run, broadcast, joined, log
-from ..state.store import Effect, Store
-from ..tools import Invocation, Tool, may_have_happened
-from .outcomes import capped, forget_reads
+from ..state.store import Effect, Effects, Store
+from ..tools import Invocation, Tool, shows_nothing_happened
+from .outcomes import capped, forget_reads, status_of
 
 RECONCILE_SECONDS = 30.0
 
@@ -35,7 +35,7 @@ def running(invocation: Invocation) -> Iterator[None]:
         _running.discard(entry)
 
 
-def _may_yet_happen(effect: Effect) -> bool:
+def _still_runs(effect: Effect) -> bool:
     runs_here = any(entry[:2] == (os.getpid(), effect.id) for entry in _running.copy())
     return runs_here or effect.may_run_elsewhere
 
@@ -53,9 +53,11 @@ def _record_late(run: Run, invocation: Invocation, attempt: Future[object]) -> N
     error = attempt.exception()
     try:
         if error is None and not inspect.isawaitable(attempt.result()):
-            effects.record(key, "done", capped(attempt.result()), None)
+            result = capped(attempt.result())
+            status, failure = status_of(succeeded(invocation.tool.name, result))
+            effects.record(key, status, result, failure)
             forget_reads(run)
-        elif error is not None and invocation.effect == "write" and not may_have_happened(error):
+        elif error is not None and invocation.effect == "write" and shows_nothing_happened(error):
             effects.record(key, "failed", None, describe(error))
         elif all(each.done() for each in invocation.unfinished):
             effects.mark_ended(key)
@@ -71,12 +73,12 @@ def _record_late(run: Run, invocation: Invocation, attempt: Future[object]) -> N
         _running.discard((os.getpid(), key, id(attempt)))
 
 
-async def reconciled(run: Run, tool: Tool | None, effect: Effect) -> Effect:
-    """Let the tool look up an unknown outcome, and return the effect as it then stands."""
+async def reconcile(run: Run, tool: Tool | None, effect: Effect) -> None:
+    """Let the tool look up an unknown outcome, and bring `effect` up to date with what it finds."""
     if tool is None or tool.reconcile is None:
-        return effect
+        return
     # This is asked first, because a call that ends during the look-up may have been missed by it.
-    may_yet_happen = _may_yet_happen(effect)
+    may_yet_happen = _still_runs(effect) or effect.seconds_since_end < tool.grace
     job = spawn(waiting.finish, waiting.call_either(tool.reconcile, effect.to_record()))
     try:
         if not await waiting.wait_for(job, tool.timeout or RECONCILE_SECONDS):
@@ -84,23 +86,38 @@ async def reconciled(run: Run, tool: Tool | None, effect: Effect) -> Effect:
         found = capped(job.result())
     except Exception as error:
         log.warning("Could not reconcile effect %s: %s", effect.id, describe(error))
-        return effect
+        return
     # An empty answer, such as [] from a search, is no receipt. Only False says that it did not happen.
     happened = bool(found)
     if not happened and (found is not False or may_yet_happen):
-        return effect
+        return
     session = run.session
-    is_ours = await session.io(session.store.effects.settle, effect.id, happened, found if happened else None)
+    is_ours = await session.io(session.store.effects.settle, effect, happened, found if happened else None)
     settled = await session.io(session.store.effects.get, effect.id) or effect
+    effect.status = settled.status
+    effect.result = settled.result
+    effect.error = settled.error
     if is_ours:
-        await session.io(
-            _announce, [each.config for each in run.lineage()], session.store, settled, "reconcile"
-        )
-    return settled
+        configs = [each.config for each in run.lineage()]
+        await session.io(_announce, configs, session.store, settled, "reconcile")
+
+
+def settle(ledger: Effects, effect_id: str, happened: bool, result: object) -> Effect:
+    """Record what a person has found out, or raise `InputError` with the reason why not."""
+    effect = ledger.get(effect_id)
+    if effect is None:
+        raise InputError(f"There is no effect {effect_id!r}.")
+    if effect.status == "unknown" and not happened and _still_runs(effect):
+        raise InputError(f"The call of effect {effect_id} may still be running, so it may yet happen.")
+    is_settled = effect.status == "unknown" and ledger.settle(effect, happened, capped(result))
+    effect = ledger.get(effect_id) or effect
+    if not is_settled:
+        raise InputError(f"Effect {effect_id} is not unknown: it is recorded as {effect.status}.")
+    return effect
 
 
 def settle_by_hand(config: Config, store: Store, effect_id: str, happened: bool, result: object) -> Effect:
-    effect = store.effects.settle_by_hand(effect_id, happened, capped(result))
+    effect = settle(store.effects, effect_id, happened, result)
     config.caches.invalidate(effect.user_id)
     _announce([config], store, effect, "person")
     return effect

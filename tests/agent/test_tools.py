@@ -4,6 +4,7 @@ import asyncio
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
 import pytest
 from langchain_core.tools import tool as langchain_tool
@@ -11,6 +12,7 @@ from langchain_core.tools import tool as langchain_tool
 from snowland_agent_base import (
     BaseAgent,
     ConfigurationError,
+    InputError,
     OutcomeUnknownError,
     ToolContext,
     ToolError,
@@ -18,6 +20,7 @@ from snowland_agent_base import (
     tool,
 )
 from snowland_agent_base.testing import tool_call
+from tests.support.conditions import until
 
 
 def observations(result):
@@ -94,7 +97,10 @@ def test_a_huge_result_reaches_the_model_as_a_marked_excerpt(make_agent, ask):
 def test_a_tool_that_hangs_lets_the_run_return_and_the_interpreter_exit():
     program = """
 import threading
+from contextlib import suppress
 from snowland_agent_base import BaseAgent
+from snowland_agent_base import InputError
+from tests.support.conditions import until
 from snowland_agent_base.testing import FakeChatModel, tool_call
 agent = BaseAgent(FakeChatModel([tool_call("hang"), "It timed out."]), use_perception=False)
 agent.register_tool("hang", lambda: threading.Event().wait(), timeout=0.05, retries=1)
@@ -173,28 +179,40 @@ def test_a_failing_approval_policy_stops_the_call(make_agent, ask):
 
 
 def test_a_write_that_times_out_blocks_its_twin_until_it_is_settled(make_agent, ask):
-    started, pay = [], tool_call("pay", amount=5)
+    started, pay, release = [], tool_call("pay", amount=5), threading.Event()
+
+    def slow_bank(amount):
+        started.append(1)
+        if len(started) == 1 and release.wait(60):
+            raise ConnectionResetError
+
     agent = make_agent([pay, tool_call("pay", amount=5.0), pay, "Paid."])
     agent.register_tool(
         "pay",
-        lambda amount: started.append(1) or threading.Event().wait(len(started) == 1 and 60),
+        slow_bank,
         effect="write",
         timeout=0.2,
     )
     assert "unknown" in ask(agent, "pay")["answer"]
     assert not ask(agent, "pay")["success"] and started == [1]
     (effect,) = agent.unknown_effects()
-    agent.settle_effect(effect["id"], happened=False)
+    release.set()
+
+    def is_settled():
+        with suppress(InputError):  # Until the call has ended.
+            return agent.settle_effect(effect["id"], happened=False)
+
+    until(is_settled)
     assert ask(agent, "pay")["success"] and started == [1, 1]
 
 
-def test_a_retry_after_the_model_failed_does_not_pay_again_but_a_new_request_does(make_agent, ask):
+def test_a_retry_after_the_model_failed_does_not_pay_again_unasked(make_agent, ask):
     paid, pay, down = [], tool_call("pay", amount=5), RuntimeError("down")
-    agent = make_agent([pay, down, down, pay, "Paid.", pay, "Paid again."])
+    agent = make_agent([pay, down, down, pay, "Paid again."])
     agent.register_tool("pay", lambda amount: paid.append(amount), effect="write")
     assert ask(agent, "pay", thread_id="t")["route"] == "fallback"
-    assert ask(agent, "pay", thread_id="t")["success"] and paid == [5]
-    assert ask(agent, "once more", thread_id="t")["success"] and paid == [5, 5]
+    assert ask(agent, "pay", thread_id="t")["confirmation"] and paid == [5]
+    assert ask(agent, "yes", thread_id="t")["success"] and paid == [5, 5]
 
 
 @tool(effect="write")
@@ -216,7 +234,7 @@ def paying(*orders):
 def test_a_built_in_reply_names_the_writes_that_succeeded(make_agent, watch, then):
     first = [*paying("A1", "A2", "refused"), tool_call("calculator", expression="1")]
     events, result = watch(make_agent([first, *then], tools=[pay, calculator], max_steps=2), "Pay them")
-    assert result["answer"].endswith(". Apart from that, 2 actions were completed: pay.")
+    assert "Pay: done. Pay: done. Pay: did not go through." in result["answer"]
     assert "".join(event["text"] for event in events if event["type"] == "token") == result["answer"]
     assert not result["success"] and result["messages"][-1]["content"] == result["answer"]
 
@@ -224,7 +242,7 @@ def test_a_built_in_reply_names_the_writes_that_succeeded(make_agent, watch, the
 def test_a_sub_agents_writes_are_named_once(make_agent, build, ask):
     agent = make_agent([tool_call("clerk")])
     agent.add_subgraph("clerk", build(BaseAgent, paying("A1", "lost"), tools=[pay]))
-    assert ask(agent, "Pay them")["answer"].endswith("checked. Apart from that, 1 action was completed: pay.")
+    assert ask(agent, "Pay them")["answer"].endswith("checked. Pay: done. Pay: outcome unknown.")
 
 
 @pytest.mark.parametrize("kind", ["method", "async", "lambda", "class", "static", "outside"])

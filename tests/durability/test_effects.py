@@ -13,6 +13,7 @@ from snowland_agent_base import (
     OutcomeUnknownError,
     Rule,
     Tool,
+    ToolError,
 )
 from snowland_agent_base.testing import tool_call
 from tests.support.conditions import until
@@ -42,7 +43,7 @@ def test_an_unknown_outcome_blocks_identical_calls_on_any_thread_of_that_user(sh
         shop.refunds == PAID and len(agent.unknown_effects("t")) == 1 and not agent.unknown_effects("other")
     )
 
-    assert shop.say(agent, "A2 5", user_id="ann")["success"]
+    assert not shop.say(agent, "A2 5", user_id="ann")["success"]  # The tool has no `key`.
     assert shop.say(agent, "A1 5", "bob's", user_id="bob")["success"]
 
 
@@ -84,7 +85,7 @@ def test_a_write_that_times_out_and_then_completes_is_recorded_late(shop):
     until(lambda: not agent.unknown_effects())
 
     assert "now known" in said(shop.say(agent, "well?"), "tool")[-1]
-    assert "succeeded earlier" in shop.say(agent, "A1 5")["answer"] and shop.refunds == PAID
+    assert "already done" in shop.say(agent, "A1 5")["answer"] and shop.refunds == PAID
 
 
 @pytest.mark.parametrize("thread_id", ["t", None])
@@ -92,16 +93,16 @@ def test_a_retry_after_the_model_failed_does_not_refund_again(shop, thread_id):
     down = shop.agent(lambda m: clerk(m) if m[-1].type == "human" else ConnectionError("down"), gated=False)
     assert not shop.say(down, "A1 5", thread_id, user_id="ann")["success"]
     agent = shop.agent(gated=False)
-    assert "refunded 5" in shop.say(agent, "A1 5", thread_id, user_id="ann")["answer"]
+    again = shop.say(agent, "A1 5", thread_id, user_id="ann")
+    assert "already done" in again["answer"]
     assert shop.refunds == PAID
 
-    # She has been told now, so asking again is a new request.
-    assert shop.say(agent, "A1 5", thread_id, user_id="ann")["success"] and shop.refunds == PAID * 2
+    assert shop.say(agent, "yes", again["thread_id"], user_id="ann")["success"] and shop.refunds == PAID * 2
 
 
 def test_a_write_that_fails_is_not_retried_and_blocks_nothing(shop):
     agent = shop.agent(gated=False)
-    shop.before.append(ValueError("card expired"))
+    shop.before.append(ToolError("card expired"))
     assert "card expired" in shop.say(agent, "A1 5")["answer"] and len(shop.contexts) == 1
     assert shop.say(agent, "A1 5")["success"] and shop.refunds == PAID
 
@@ -113,10 +114,10 @@ def test_a_reconcile_function_closes_what_a_crash_left_open(shop, when):
 
     getattr(shop, when).append(Crash())
     crash(shop, shop.agent(gated=False))
-    agent = shop.agent(gated=False, tools=[shop.tool(reconcile=look_up)])
+    agent = shop.agent(gated=False, tools=[shop.tool(reconcile=look_up, grace=0)])
     result = shop.say(agent, "A1 5")
     assert result["success"] and shop.refunds == PAID and agent.unknown_effects() == []
-    assert ("found at the bank" in result["answer"]) == (when == "after")
+    assert ("found at the bank" in str(result["messages"])) == (when == "after")
 
 
 @pytest.mark.parametrize("look_up", [lambda effect: None, lambda effect: [], lambda effect: 1 / 0])
@@ -222,21 +223,22 @@ def test_with_a_write_that_hangs_and_no_close_the_interpreter_exits_quietly(url_
 @pytest.mark.parametrize(
     ("text", "ending"),
     [
-        ("Refund A1 5 and A2 6", "has checked. Apart from that, 1 action was completed: refund."),
-        ("请退款 A1 5 和 A2 6", "不会重复执行。除此之外，已完成 1 项操作：refund。"),
+        ("Refund A1 5 and A2 6", "has checked. Refund: done. Refund: outcome unknown."),
+        ("请退款 A1 5 和 A2 6", "不会重复执行。Refund：已完成。Refund：结果未知。"),
     ],
 )
 def test_an_unknown_outcome_does_not_hide_the_write_before_it(shop, text, ending):
     shop.before += [None, OutcomeUnknownError("no reply")]
     agent = shop.agent(gated=False)
-    for _ in range(2):  # The retry is given the first refund's result, and is blocked at the second.
-        answer = shop.say(agent, text, user_id="ann")["answer"]
-        assert answer.endswith(ending) and "A1" not in answer
-    assert shop.refunds == PAID
+    answer = shop.say(agent, text, user_id="ann")["answer"]
+    assert answer.endswith(ending) and "A1" not in answer
+    assert not shop.say(agent, text, user_id="ann")["success"] and shop.refunds == PAID
 
 
 def test_a_write_is_still_named_after_a_pause_and_a_restart(shop):
     options = {"gated": False, "require_approval": lambda name, given: given["order"] == "A2"}
     assert shop.say(shop.agent(**options), "A1 5 A2 6")["interrupted"]
     shop.before.append(OutcomeUnknownError("no reply"))
-    assert shop.decide(shop.agent(**options), True)["answer"].endswith("1 action was completed: refund.")
+    assert shop.decide(shop.agent(**options), True)["answer"].endswith(
+        "Refund: done. Refund: outcome unknown."
+    )

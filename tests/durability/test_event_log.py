@@ -12,6 +12,8 @@ from snowland_agent_base.testing import tool_call
 from tests.support.conditions import until
 from tests.support.faults import intercept
 
+STOPPED = "Stopped. Pay: withdrawn, so not done."
+
 
 class Killed(BaseException):
     pass
@@ -185,7 +187,7 @@ def test_another_worker_stops_a_write(worker, gate, paid, command):
     arguments = ["Do not pay."] * (command == "steer")
     assert getattr(there.runs, command)("t", run.run_id, *arguments)
     gate.set()
-    assert run.outcome.result(30)["answer"] == ("Stopped." if command == "abort" else "As you wish.")
+    assert run.outcome.result(30)["answer"] == (STOPPED if command == "abort" else "As you wish.")
     assert not paid and not there.runs.abort("t", run.run_id)
 
 
@@ -198,7 +200,7 @@ def test_a_command_outlives_the_worker(worker, paid, command, at):
     assert getattr(worker().runs, command)("t", run.run_id, *arguments)
     heir = worker()
     [result] = heir.recover()
-    assert (result["answer"], paid) == ("Stopped." if command == "abort" else "Heard wait.", [])
+    assert (result["answer"], paid) == (STOPPED if command == "abort" else "Heard wait.", [])
     assert heir.recover() == [] and heir.run("hi", thread_id="t")["answer"] == "Heard hi."
     said = [message["content"] for message in heir.read_thread("t")["messages"]]
     assert said.count("wait") == (command == "steer")

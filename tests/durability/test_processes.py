@@ -65,7 +65,7 @@ def thaw(child):
 
 def test_a_stalled_holder_cannot_write_after_losing_its_thread(url_shop, start):
     shop, child = url_shop, start("stall")
-    agent = shop.agent(gated=False, tools=[shop.tool(reconcile=lambda effect: False)])
+    agent = shop.agent(gated=False, tools=[shop.tool(reconcile=lambda effect: False, grace=0)])
 
     freeze(child, shop.checkpointer)
     taken = shop.say(agent, "forget it", "model")
@@ -79,13 +79,13 @@ def test_a_stalled_holder_cannot_write_after_losing_its_thread(url_shop, start):
     assert "unknown" in taken["answer"] and shop.refunds == []
     assert thaw(child) == "fenced 1\n"
     assert shop.agent().get_state("tool").values["messages"] == taken["messages"]
-    assert "succeeded earlier" in shop.say(agent, "A1 5", "tool")["answer"] and shop.refunds == []
+    assert "already done" in shop.say(agent, "A1 5", "tool")["answer"] and shop.refunds == []
 
 
 def test_a_living_holder_keeps_its_thread_and_a_killed_one_frees_it_at_once(url_shop, start):
     shop, child = url_shop, start("hang")
     assert child.stdout.readline() == "here\n"
-    agent = shop.agent(gated=False, tools=[shop.tool(reconcile=lambda effect: False)])
+    agent = shop.agent(gated=False, tools=[shop.tool(reconcile=lambda effect: False, grace=0)])
     agent.thread_wait_seconds = 0.05
     with pytest.raises(ThreadBusyError, match="busy"):
         shop.say(agent, "hello")

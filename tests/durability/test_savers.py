@@ -33,5 +33,6 @@ def test_a_crash_after_the_refund_leaves_it_unknown_until_settled(any_shop):
     [effect] = agent.unknown_effects()
     agent.settle_effect(effect["id"], happened=True, result="receipt 7")
 
-    assert "receipt 7" in shop.say(agent, "A1 5")["answer"]
+    again = shop.say(agent, "A1 5")
+    assert "already done" in again["answer"] and "receipt 7" in str(again["messages"])
     assert shop.refunds == [("A1", 5)] and agent.unknown_effects() == []

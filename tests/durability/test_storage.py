@@ -160,7 +160,7 @@ def test_an_outcome_that_meets_an_outage_is_recorded_after_it(url_shop):
         shop.say(agent, "A1 5")
     assert len(shop.agent().unknown_effects()) == 1
     remedies[0]()
-    assert "refunded 5" in shop.say(agent, "A1 5")["answer"]
+    assert "already done" in shop.say(agent, "A1 5")["answer"]
     assert shop.refunds == [("A1", 5)] and shop.agent().unknown_effects() == []
 
 

@@ -174,7 +174,7 @@ def test_a_timeout_cancels_an_async_read():
 @pytest.mark.parametrize(
     ("error", "status"),
     [
-        (ValueError("declined"), None),
+        (ValueError("no receipt"), "unknown"),
         (ConnectionRefusedError(), None),
         (TimeoutError(), "unknown"),
         (ConnectionResetError(), "unknown"),

@@ -99,7 +99,7 @@ def test_a_refund_that_was_cut_off_is_unknown_and_stops_the_flow(shop, shape):
 def test_a_retry_after_a_later_node_failed_does_not_pay_again(shop, make_flow):
     flow = make_flow({"pay": shop.refund, "mail": lambda payload: {"n": 1 / payload["up"]}})
     assert not flow.run({"amount": 5, "up": 0}, thread_id="t")["success"]
-    assert flow.run({"amount": 5, "up": 1}, thread_id="t")["payload"]["pay"] == "Paid 5"
+    assert "already done" in flow.run({"amount": 5, "up": 1}, thread_id="t")["confirmation"]["question"]
     assert shop.log == ["refund 5"]
 
 
@@ -107,8 +107,8 @@ def test_a_new_message_closes_a_dead_run_without_running_its_nodes(shop):
     flow, shop.dies_in = shop.flow("tool", approval_tools=()).compile(), "file"
     with pytest.raises(Killed):
         flow.run("Refund", thread_id="t")
-    assert flow.run("Refund", thread_id="t")["success"]
-    assert shop.log == ["look", "refund 50", "file", "look", "file"]
+    assert flow.run("Refund", thread_id="t")["confirmation"]
+    assert shop.log == ["look", "refund 50", "file", "look"]
 
 
 def test_a_rejection_ends_the_flow_or_takes_its_edge(shop):
@@ -116,7 +116,7 @@ def test_a_rejection_ends_the_flow_or_takes_its_edge(shop):
     flow.run("退款", thread_id="t")
     result = flow.resume({"approved": False, "reason": "Too late"}, "t").output
     assert (result["answer"], result["action"], result["success"]) == (
-        "抱歉，该请求未获批准。",
+        "抱歉，该请求未获批准。Refund：未获批准，未执行。",
         "rejected",
         False,
     )

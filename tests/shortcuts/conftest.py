@@ -24,7 +24,7 @@ class Shop:
             self.calls.append(("track", code))
             return "in Leeds"
 
-        @tool(effect="write")
+        @tool(effect="write", confirm=False)
         def refund(order_id: str, amount: float):
             self.calls.append(("refund", order_id, amount))
             return {"receipt": "R1"}

@@ -96,6 +96,6 @@ def test_an_unknown_outcome_is_never_told_as_done(shop_agent, ask):
         raise OutcomeUnknownError("the bank hung up")
 
     agent = shop_agent(Scenario("pay", keywords="pay", steps=["pay"], answer="Paid."))
-    agent.register_tool(pay, effect="write")
+    agent.register_tool(pay, effect="write", confirm=False)
     result = ask(agent, "pay")
     assert not result["success"] and "unknown" in result["answer"]
