@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 T = TypeVar("T")
 IDLE_SECONDS = 20.0
@@ -65,7 +65,39 @@ def spawn(function: Callable[..., T], *args: object) -> Future[T]:
     """Run a blocking function on a worker. Work never queues: with no idle worker, one more starts."""
     job: Future[T] = Future()
     job.set_running_or_notify_cancel()  # A thread cannot be stopped, so `cancel` must do nothing.
-    work = partial(_perform, job, partial(contextvars.copy_context().run, function, *args))
+    _hand_over(partial(_perform, job, partial(contextvars.copy_context().run, function, *args)))
+    return job
+
+
+class Errand(Generic[T]):
+    """A blocking call on a worker, for one thread to wait for. It costs half of what a future does."""
+
+    __slots__ = ("_done", "_error", "_value")
+
+    def __init__(self, function: Callable[[], T]) -> None:
+        self._error: BaseException | None = None
+        self._done = threading.Lock()
+        self._done.acquire()
+        _hand_over(partial(contextvars.copy_context().run, self._perform, function))
+
+    def _perform(self, function: Callable[[], T]) -> None:
+        try:
+            self._value = function()
+        except BaseException as error:
+            self._error = error
+        self._done.release()
+
+    def wait(self, seconds: float) -> bool:
+        """False if the call has not ended in that time. It then goes on regardless."""
+        return self._done.acquire(timeout=min(seconds, threading.TIMEOUT_MAX))
+
+    def result(self) -> T:
+        if self._error is not None:
+            raise self._error
+        return self._value
+
+
+def _hand_over(work: Callable[[], None]) -> None:
     try:
         worker = _idle.pop()
     except IndexError:
@@ -73,7 +105,6 @@ def spawn(function: Callable[..., T], *args: object) -> Future[T]:
     else:
         worker.work = work
         worker.wake.release()
-    return job
 
 
 def _perform(job: Future[T], function: Callable[[], T]) -> None:

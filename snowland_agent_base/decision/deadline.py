@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from ..core import waiting
 from ..core.errors import ConfigurationError
-from ..core.workers import spawn
+from ..core.workers import Errand, spawn
 from ..llm.errors import TimedOutError
 from ..state.run import Run
 
@@ -51,7 +51,12 @@ class Deadlines:
 
 async def call_within(run: Run, function: Callable[[], T], seconds: float) -> T:
     """Call a blocking function. A thread cannot be stopped, so a late one is left to end by itself."""
-    return await _result(run, spawn(function), seconds)
+    if run.abort is not None or not waiting.blocking():
+        return await _result(run, spawn(function), seconds)
+    errand = Errand(function)
+    if not errand.wait(seconds):
+        raise _late(seconds)
+    return errand.result()
 
 
 async def wait_within(run: Run, awaitable: Awaitable[T], seconds: float) -> T:

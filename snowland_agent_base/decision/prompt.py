@@ -132,7 +132,7 @@ class _Prompt:
     def __init__(self, style: Style, memo: dict[object, object]) -> None:
         self.messages: list[BaseMessage] = []
         self._style = style
-        self._memo = cast(dict[object, list[BaseMessage]], memo)
+        self._memo = cast("dict[object, list[BaseMessage]]", memo)
         self._replayed = Replayed()
 
     def add_text(self, role: str, content: Content) -> None:

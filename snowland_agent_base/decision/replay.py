@@ -57,7 +57,7 @@ class Replayed:
         calls = [self._call(result, position + offset) for offset, result in enumerate(results)]
         content = wire.get("content", "")
         extras = wire.get("extras", {})
-        before: list[BaseMessage] = []
+        messages: list[BaseMessage] = []
         if isinstance(content, str):
             content = f"{earlier}\n\n{content}".strip() if earlier else content
         elif content in self.blocks:  # A pause has parted the calls of one reply.
@@ -65,24 +65,18 @@ class Replayed:
         else:
             self.blocks.append(content)
             content = _blocks_for(content, calls)
-            before = [AIMessage(content=earlier, id=None)] if earlier else []
+            messages = [AIMessage(content=earlier, id=None)] if earlier else []
         if tongyi:  # ChatTongyi sends only the calls that it finds here.
             extras = extras | {"tool_calls": list(map(_as_function, calls))}
-        metadata = wire.get("metadata", {}) if isinstance(content, list) else {}
-        return [
-            *before,
-            AIMessage(
-                content=content,
-                tool_calls=calls,
-                additional_kwargs=extras,
-                response_metadata=metadata,
-                id=None,
-            ),
-            *(
+        reply = AIMessage(content=content, tool_calls=calls, additional_kwargs=extras, id=None)
+        if isinstance(content, list):
+            reply.response_metadata = wire.get("metadata", {})
+        messages.append(reply)
+        for result, call in zip(results, calls, strict=True):
+            messages.append(
                 ToolMessage(content=result["content"], tool_call_id=call["id"], name=call["name"], id=None)
-                for result, call in zip(results, calls, strict=True)
-            ),
-        ]
+            )
+        return messages
 
     def _call(self, result: Message, position: int) -> ToolCall:
         call_id = result.get("_wire", {}).get("id")

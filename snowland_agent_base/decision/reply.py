@@ -74,8 +74,8 @@ def read_reply(message: "AIMessage", offered: Mapping[str, str], native: bool) -
         text = before_markup(text)
         text = "" if has_markup(text, offered) else text
         return _native_calls(message, offered, "\n".join(filter(None, (reasoning, text))), text)
-    if not native or text.startswith(("{", "```")):
-        found = first_object(before_markup(text))
+    if (not native or text.startswith(("{", "```"))) and "{" in before_markup(text):
+        found = first_object(text)
         if found is not None and _is_protocol(found, native):
             return [_protocol_action(found, offered, reasoning)]
     if has_markup(text, offered):

@@ -20,12 +20,13 @@ _ALWAYS_SAY = ("openai", "anthropic", "deepseek", "groq", "google_genai", "mistr
 def finish_reason(message: BaseMessage) -> str | None:
     """The provider's word for the ending, in lower case. None if it gave none."""
     found = message.response_metadata
+    details = found.get("incomplete_details")  # OpenAI's Responses API gives the cause here.
+    if isinstance(details, dict) and details.get("reason"):
+        return str(details["reason"])
     for key in _KEYS:
         if (reason := found.get(key)) and reason != "null":
             return str(reason).lower()
-    if "status" in found and found.get("object") == "response":  # It is OpenAI's Responses API.
-        return str((found.get("incomplete_details") or {}).get("reason") or found["status"])
-    return None
+    return found.get("status") if found.get("object") == "response" else None
 
 
 def is_good(reason: str | None) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ..core.errors import ConfigurationError
 from ..core.text import estimate_tokens
 from ..decision.prompt import message_tokens
+from ..decision.reply import text_of
 from ..state.middleware import Middleware, ModelRequest, Proceed, ToolCall
 from ..state.records import failed
 from ..state.replies import LimitReached
@@ -33,7 +34,9 @@ class RunLimits(Middleware):
     ) -> None:
         if any(limit is not None and limit < 0 for limit in (model_calls, tool_calls, tokens)):
             raise ConfigurationError("A limit cannot be negative.")
-        self.model_calls, self.tool_calls, self.tokens = model_calls, tool_calls, tokens
+        self.model_calls = model_calls
+        self.tool_calls = tool_calls
+        self.tokens = tokens
 
     async def model(self, run: Run, request: ModelRequest, proceed: Proceed) -> object:
         usage = run.usage
@@ -45,7 +48,7 @@ class RunLimits(Middleware):
             raise LimitReached
         reply = await proceed(request)
         if self.tokens is not None:
-            sent = estimate_tokens(request.system) + sum(map(message_tokens, request.messages))
+            sent = estimate_tokens(text_of(request.system)) + sum(map(message_tokens, request.messages))
             spent.estimated_tokens = tokens + sent + estimate_tokens(str(getattr(reply, "content", reply)))
         return reply
 

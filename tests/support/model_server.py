@@ -20,6 +20,8 @@ Each chat request takes the next reply, streamed if it asked for a stream. A rep
 answers anything. With `key=`, other keys get a 401. An invalid or unscripted request gets a 400 and is listed
 in `server.refused`; leaving the `with` block then fails the test, unless the list was cleared.
 
+With `provider=`, one of `tests.support.providers`, it enforces that provider's rules too, and speaks its API.
+
 `server.url` is the OpenAI-compatible API. `server.native_url` is DashScope's own (embeddings, and chat for
 ChatTongyi), and `server.environment` points DashScope's clients here. Embeddings are `vector(text)`.
 """
@@ -86,7 +88,8 @@ def vector(text, size=64):
 
 
 class ModelServer:
-    def __init__(self, *replies, default=None, key=None):
+    def __init__(self, *replies, default=None, key=None, provider=None):
+        self.provider = provider
         self.requests, self.headers, self.refused = [], [], []
         self.replies, self.default, self.key = deque(replies), default, key
         self.connections = 0
@@ -132,15 +135,27 @@ class ModelServer:
                 return self.replies.popleft() if failing else self._embed(body, "/services/" in path)
             if path.endswith("/api/v1/services/aigc/text-generation/generation"):
                 body = {"model": body.get("model"), **body["input"], **body.get("parameters", {})}
-            elif not path.endswith("/v1/chat/completions"):
+            elif not path.partition("?beta")[0].endswith(
+                "/v1" + getattr(self.provider, "path", "/chat/completions")
+            ):
                 return Failure(404, "not_found", f"No such path: {path}")
-            if reason := next(_chat_faults(body), None):
+            if reason := next(self._faults(body, headers), None):
                 return self._refuse(reason)
             reply = self.replies.popleft() if self.replies else self.default
         reply = reply(body) if callable(reply) else reply
         if reply is None:
             return self._refuse("No reply is scripted for this request.")
         return Reply(reply) if isinstance(reply, str) else reply
+
+    def _faults(self, body, headers):
+        if not hasattr(self.provider, "render"):
+            if self.provider:  # Unlike DashScope, the others take calls whose content is null.
+                body = body | {
+                    "messages": [each | {"content": each["content"] or ""} for each in body["messages"]]
+                }
+            yield from _chat_faults(body)
+        if self.provider:
+            yield from self.provider.faults(body, headers)
 
     def _embed(self, body, native):
         texts = body["input"]["texts"] if native else body["input"]
@@ -230,7 +245,8 @@ def _pieces(text):
 
 def _deltas(message):
     yield {"role": "assistant", "content": ""}
-    yield from ({"reasoning_content": piece} for piece in _pieces(message.get("reasoning_content", "")))
+    for key in ("reasoning_content", "reasoning"):
+        yield from ({key: piece} for piece in _pieces(message.get(key, "")))
     yield from ({"content": piece} for piece in _pieces(message["content"]))
     for entry in message.get("tool_calls", ()):
         yield {"tool_calls": [{**entry, "function": {"name": entry["function"]["name"], "arguments": ""}}]}
@@ -273,6 +289,12 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_pieces(pieces, reply.content_type, pause=reply.pause)
         elif isinstance(reply, Stream):
             self.send_stream(reply)
+        elif hasattr(self.owner.provider, "render"):
+            rendered = self.owner.provider.render(reply, self.body)
+            if isinstance(rendered, dict):
+                self.send_json(rendered)
+            else:
+                self.send_pieces(rendered, "text/event-stream")
         else:
             self.send_reply(reply)
 
@@ -287,6 +309,8 @@ class _Handler(BaseHTTPRequestHandler):
             message.setdefault("tool_calls", []).append(
                 {**entry, "function": {"name": name, "arguments": text}}
             )
+        if self.owner.provider:
+            self.owner.provider.sign(message)
         reason = reply.finish_reason
         if reason == "auto":
             reason = "tool_calls" if reply.calls else "stop"
