@@ -2,10 +2,12 @@
 
 import os
 from collections import deque
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from .problems import Diagnostic, SkillError
-from .resources import is_hidden
+from .resources import MAX_FILES, is_hidden
 
 MAX_DEPTH = 6
 MAX_FOLDERS = 20_000
@@ -31,7 +33,7 @@ def find_skill_files(root: Path) -> tuple[list[Path], list[Diagnostic]]:
     """Every SKILL.md at or under `root`, shallowest first, and what could not be searched.
 
     Installers link skills into place, so links to folders are followed, but to each folder only once.
-    A skill's own folder is not searched further: a SKILL.md in there is one of its examples.
+    A SKILL.md inside a skill's own folder may be one of its examples, so it is reported and not loaded.
     """
     if not root.is_dir():
         raise SkillError("There is no such folder. Name the folder that holds the skills' folders.", root)
@@ -52,6 +54,7 @@ def find_skill_files(root: Path) -> tuple[list[Path], list[Diagnostic]]:
             if file := skill_file(folder):
                 files.append(file)
                 if depth:
+                    problems += _skills_inside(folder)
                     continue
             children = _subfolders(folder, beside_skill=file is not None)
             if children and depth >= MAX_DEPTH:
@@ -62,6 +65,17 @@ def find_skill_files(root: Path) -> tuple[list[Path], list[Diagnostic]]:
         except OSError as error:
             problems.append(Diagnostic("error", f"The folder cannot be read: {error.strerror}.", folder))
     return files, problems
+
+
+def _skills_inside(skill: Path) -> Iterator[Diagnostic]:
+    advice = (
+        f"Not loaded: it is inside the skill {skill.name!r}. To load it, move its folder beside that one."
+    )
+    for parent, folders, names in islice(os.walk(skill), MAX_FILES):
+        folders[:] = sorted(name for name in folders if not is_hidden(name) and name not in _PASSED_OVER)
+        for name in names:
+            if name.lower() == "skill.md" and Path(parent) != skill:
+                yield Diagnostic("warning", advice, Path(parent, name))
 
 
 def _subfolders(folder: Path, beside_skill: bool) -> list[Path]:

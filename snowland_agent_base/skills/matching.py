@@ -7,24 +7,29 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.text import normalize, phrase_pattern
 from ..retrieval import WordIndex, best, fuse
 from .definition import Skill
 from .meaning import Closeness
-from .vocabulary import FRAMING, TOPICAL, fragments, spelled_out, topic_terms, weight
+from .vocabulary import FRAMING, TOPICAL, carrier_phrases, fragments, spelled_out, topic_terms, weight
+
+if TYPE_CHECKING:
+    from ..retrieval.ranking import Scores
 
 MAX_MATCHES = 3
 # Evidence is counted in topical words: one that a single description holds, once, is worth about 1.
 _WEAK_EVIDENCE = 0.5  # The most that all other words add up to: less than any threshold.
 _WHOLE_NAME = 0.4
+_SHARED_PHRASE = 0.5
 _SHARE_OF_BEST = 0.6
 _FRAGMENT = 0.05
 # Closeness is in standard deviations. Chance reaches about 3 among hundreds of skills.
 CLOSENESS_THRESHOLD = 5.0
 _ABOVE_CHANCE = 3.0
-_VECTOR_WEIGHT, _DOUBTFUL_VECTOR_WEIGHT = 0.75, 0.25
+_VECTOR_WEIGHT = 0.75
+_DOUBTFUL_VECTOR_WEIGHT = 0.25
 
 _EXCLUSION = re.compile(
     r"(?:\b(?:do not|don't|never) (?:use|trigger)|(?:^|(?<=[.;] ))not for)\b.*?(?:[.;](?:\s|$)|$)"
@@ -86,6 +91,7 @@ class Matcher:
         self.summaries = [_summary(skill) for skill in skills]
         self._threshold = threshold_for(len(skills))
         self._terms = [topic_terms(text) for text in self.summaries]
+        self._phrases = [carrier_phrases(text) for text in self.summaries]
         self._names: dict[str, list[tuple[int, set[str]]]] = {}  # Under one of their terms.
         for position, skill in enumerate(skills):
             name = {term for term in topic_terms(spelled_out(skill.name)) if weight(term) > FRAMING}
@@ -102,14 +108,16 @@ class Matcher:
         """The `top_k` best skills, and up to `limit` that activate."""
         query = topic_terms(text)
         evidence, order = self._word_scores(query)
+        if phrases := carrier_phrases(text):
+            evidence += [_SHARED_PHRASE * bool(phrases & own) for own in self._phrases]
         keyed = self._keyword_holders(text)
         order[keyed] += TOPICAL
-        related = (evidence > 0) | (order > 2.5 * _FRAGMENT)  # A fragment or two in common is chance.
+        # A fragment or two in common is chance.
+        related = (evidence > 0) | (order > 2.5 * _FRAGMENT) if closeness is None else None
         if closeness is not None:
             # When no skill stands out, the vectors may mean nothing, and only break ties.
             stands_out = closeness.deviations.max() >= _ABOVE_CHANCE
             order = fuse(order, closeness.cosines, _VECTOR_WEIGHT if stands_out else _DOUBTFUL_VECTOR_WEIGHT)
-            related = None
         reasons = self._reasons(evidence, order, keyed, closeness, limit)
         candidates = [
             Candidate(
@@ -123,7 +131,7 @@ class Matcher:
         ]
         return Ranking(candidates, self._threshold, None if closeness is None else CLOSENESS_THRESHOLD)
 
-    def _word_scores(self, query: Counter[str]) -> tuple[Any, Any]:
+    def _word_scores(self, query: Counter[str]) -> tuple[Scores, Scores]:
         """For each skill, the evidence for activating it, and a finer score for ordering."""
         import numpy as np
 
@@ -148,7 +156,7 @@ class Matcher:
         return [p for p, word in self._keywords if word in text and phrase_pattern(word).search(text)]
 
     def _reasons(
-        self, evidence: Any, order: Any, keyed: list[int], closeness: Closeness | None, limit: int
+        self, evidence: Scores, order: Scores, keyed: list[int], closeness: Closeness | None, limit: int
     ) -> dict[int, str]:
         """The skills that activate, and why. Words do so with any embedding as they do with none."""
         # Beside a much better match, a skill needs twice the evidence: a second request has that.

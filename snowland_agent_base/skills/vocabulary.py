@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache, lru_cache
+from itertools import pairwise
 
 from ..core.text import HAN, normalize
 from ..retrieval import terms
@@ -61,9 +62,18 @@ _EVERYDAY = """
     理解 生活 直接 看看 真是 睡觉 确定 确认 立即 简单 经常 结束 结果 继续 聊天 聊聊 能力 自动 自己 表示 要是
     认为 认识 记得 说明 说话 辛苦 选择 遇到 重新 重要 问题 马上 高兴
 """
-FRAMING, EVERYDAY, TOPICAL = 0.15, 0.5, 1.0
+# What anything may be written on or sent as. They name a topic only in a phrase, such as "Word document".
+_CARRIERS = """
+    attachment content copy document file form link message note page paper send sheet table text
+    文件 文档 资料 表单 页面 附件 链接 消息 发送
+"""
+FRAMING = 0.15
+EVERYDAY = 0.5
+TOPICAL = 1.0
 # A Chinese character is part of many words, and a pair with a particle in it usually straddles two.
-_CHARACTER, _STRADDLING, _NUMBER = 0.1, 0.2, 0.3
+_CHARACTER = 0.1
+_STRADDLING = 0.2
+_NUMBER = 0.3
 
 _HAN = re.compile(f"[{HAN}]")
 _CAMEL_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[-_./]")
@@ -73,6 +83,17 @@ _PLURAL_ACRONYM = re.compile(r"\b([A-Z]{2,})s\b", re.ASCII)  # The stemmer leave
 
 def topic_terms(text: str) -> Counter[str]:
     return Counter(terms(_IDIOM.sub(" ", normalize(_PLURAL_ACRONYM.sub(r"\1", text)))))
+
+
+def carrier_phrases(text: str) -> set[tuple[str, str]]:
+    """The pairs of neighbouring terms that end in a word such as "document"."""
+    pairs = pairwise(terms(text))
+    return {pair for pair in pairs if pair[1] in _carriers() and weight(pair[0]) == EVERYDAY}
+
+
+@cache
+def _carriers() -> frozenset[str]:
+    return frozenset(terms(_CARRIERS))
 
 
 def spelled_out(name: str) -> str:
@@ -100,4 +121,4 @@ def fragments(words: Iterable[str]) -> list[str]:
 
 @cache
 def _listed() -> dict[str, float]:
-    return dict.fromkeys(terms(_EVERYDAY), EVERYDAY) | dict.fromkeys(terms(_FRAMING), FRAMING)
+    return dict.fromkeys(terms(_EVERYDAY + _CARRIERS), EVERYDAY) | dict.fromkeys(terms(_FRAMING), FRAMING)

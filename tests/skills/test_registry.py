@@ -38,7 +38,8 @@ def test_nested_folders_and_one_bad_skill(tmp_path, caplog):
     bad = write_skill(tmp_path, "bad", "name: bad\ndescription:")
     registry = SkillRegistry()
     assert names(registry.load_directory(tmp_path)) == ["a", "b", "c"]
-    [problem] = registry.diagnostics
+    inner, problem = registry.diagnostics
+    assert (inner.level, inner.path) == ("warning", tmp_path / "a/examples/inner/SKILL.md")
     assert (problem.level, problem.path, problem.line) == ("error", bad / "SKILL.md", 3)
     assert f"{bad}/SKILL.md:3: error" in caplog.text
 
