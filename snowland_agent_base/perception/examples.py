@@ -5,8 +5,9 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..core.errors import InputError, InputTypeError
 from ..core.files import YamlList, YamlMapping, load_yaml, read_table, read_text
@@ -16,7 +17,11 @@ from .keywords import UNKNOWN
 FilePath = str | os.PathLike[str]
 MAX_EXAMPLES = 200_000
 MAX_INTENTS = 1_000
+MAX_FILES = 10_000
 
+_YAML = (".yaml", ".yml")
+_SUFFIXES = (*_YAML, ".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson")
+_RASA_OTHER_DATA = {"stories", "rules", "responses", "flows", "pipeline", "policies"}
 _OUT_OF_SCOPE = (UNKNOWN, "oos", "out_of_scope", "out-of-scope", "out of scope")
 _TEXT = (
     *("example", "examples", "utterance", "utterances", "sentence", "message", "query", "question", "phrase"),
@@ -34,9 +39,11 @@ class Example(NamedTuple):
 
 def read_examples(source: Mapping[str, Iterable[str]] | FilePath) -> list[Example]:
     if isinstance(source, Mapping):
-        name, found = "intents", [e for item in source.items() for e in _listed(*item, where="intents")]
+        name = "intents"
+        found = [example for item in source.items() for example in _listed(*item, where=name)]
     elif isinstance(source, str | os.PathLike):
-        name, found = str(source), list(_from_file(Path(source)))
+        name = str(source)
+        found = list(_from_folder(Path(source)) if os.path.isdir(source) else _from_file(Path(source)))
     else:
         raise InputTypeError(f"intents must be a dict of examples or a path, not {type(source).__name__}.")
     if not found:
@@ -48,13 +55,14 @@ def read_examples(source: Mapping[str, Iterable[str]] | FilePath) -> list[Exampl
 
 def read_out_of_scope(source: Iterable[str] | FilePath) -> list[Example]:
     """From a list, a text file with one message to a line, a YAML list, or a table with a text column."""
-    texts: Any = source
+    texts: object = source
     where = "out_of_scope"
     if isinstance(source, str | os.PathLike):
-        where, suffix = str(source), Path(source).suffix.lower()
+        where = str(source)
+        suffix = Path(source).suffix.lower()
         if suffix == ".txt":
             texts = read_text(source).split("\n")
-        elif suffix in (".yaml", ".yml"):
+        elif suffix in _YAML:
             texts = load_yaml(read_text(source), source) or []
             if isinstance(texts, YamlMapping):
                 texts = [example.text for example in _from_document(texts, where)]
@@ -73,7 +81,8 @@ def _listed(intent: object, texts: object, where: str) -> list[Example]:
         texts = [texts]
     if not isinstance(texts, Iterable) or isinstance(texts, Mapping | bytes):
         raise InputTypeError(f"{where}: the examples of {intent!r} must be a list of sentences.")
-    name = UNKNOWN if intent.strip().lower() in _OUT_OF_SCOPE else storable(intent.strip())
+    # Rasa groups intents under a common name, as in `out_of_scope/other`.
+    name = UNKNOWN if intent.partition("/")[0].strip().lower() in _OUT_OF_SCOPE else storable(intent.strip())
     found = []
     for text in texts:
         if not isinstance(text, str):
@@ -85,9 +94,34 @@ def _listed(intent: object, texts: object, where: str) -> list[Example]:
     return found
 
 
+def _from_folder(folder: Path) -> Iterator[Example]:
+    """Every file of examples under a folder, such as Rasa's `data/` or `data/nlu/`."""
+    files = list(islice(_example_files(folder), MAX_FILES + 1))
+    if len(files) > MAX_FILES:
+        raise InputError(f"{folder} holds more than {MAX_FILES:,} files of examples.")
+    for file in files:
+        if file.suffix.lower() not in _YAML:
+            yield from _from_file(file)
+            continue
+        document = load_yaml(read_text(file), file) or YamlList()
+        is_other_data = (
+            isinstance(document, dict) and "nlu" not in document and document.keys() & _RASA_OTHER_DATA
+        )
+        if not is_other_data:
+            yield from _from_document(document, str(file))
+
+
+def _example_files(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        for name in sorted(names):
+            if name.lower().endswith(_SUFFIXES) and not name.startswith((".", "~$")):
+                yield Path(parent, name)
+
+
 def _from_file(path: Path) -> Iterator[Example]:
     suffix = path.suffix.lower()
-    if suffix in (".yaml", ".yml"):
+    if suffix in _YAML:
         yield from _from_document(load_yaml(read_text(path), path) or YamlList(), str(path))
     elif suffix == ".json" and (by_intent := _json_by_intent(path)):
         for intent, texts in by_intent.items():
@@ -101,7 +135,7 @@ def _from_file(path: Path) -> Iterator[Example]:
         yield from (Example(text, usual[normalize(name).rstrip(".。")]) for text, name in found)
 
 
-def _json_by_intent(path: Path) -> dict[str, list[Any]] | None:
+def _json_by_intent(path: Path) -> dict[str, list[object]] | None:
     """The file's content if it has the shape of the `intents` dict; otherwise it is read as a table."""
     try:
         content = json.loads(read_text(path))
@@ -113,7 +147,7 @@ def _json_by_intent(path: Path) -> dict[str, list[Any]] | None:
     return content if lists and not any(isinstance(t, dict) for ts in content.values() for t in ts) else None
 
 
-def _from_document(document: Any, name: str) -> Iterator[Example]:
+def _from_document(document: object, name: str) -> Iterator[Example]:
     if isinstance(document, YamlMapping):
         for key in ("nlu", "intents"):
             inner = document.get(key)
@@ -137,7 +171,7 @@ def _from_document(document: Any, name: str) -> Iterator[Example]:
         raise InputError(f"{name}, line 1: expected intents, each with a list of examples.")
 
 
-def _yaml_examples(intent: object, texts: Any, name: str, line: int) -> list[Example]:
+def _yaml_examples(intent: object, texts: object, name: str, line: int) -> list[Example]:
     if isinstance(texts, dict) and "examples" in texts:
         texts = texts["examples"]
     if isinstance(texts, str):  # Rasa's block: one example to a line, after a dash.
@@ -150,7 +184,7 @@ def _yaml_examples(intent: object, texts: Any, name: str, line: int) -> list[Exa
     return [Example(_RASA_ENTITY.sub(r"\1", example.text), example.intent) for example in found]
 
 
-def _yaml_text(item: Any, where: str) -> str:
+def _yaml_text(item: object, where: str) -> str:
     if isinstance(item, dict) and "text" in item:
         item = item["text"]
     elif isinstance(item, dict) and len(item) == 1 and all(isinstance(v, str) for v in item.values()):

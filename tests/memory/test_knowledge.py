@@ -155,7 +155,8 @@ def test_reloading_a_folder_follows_its_edits_and_embeds_only_those(tmp_path):
         ("a.csv", "question,answer\n", "empty"),
         ("a.yaml", "- question: One?\n  answer: 1\n- just text\n", "a.yaml, line 3"),
         ("a.md", " \n", "empty"),
-        ("a.pdf", "%PDF", "LangChain loader"),
+        ("a.pdf", "%PDF", "damaged"),
+        ("a.doc", "old Word", "LangChain loader"),
         ("missing.md", None, "missing.md"),
     ],
 )

@@ -43,7 +43,10 @@ def decode(data: bytes, name: object) -> str:
     import charset_normalizer
 
     # A page of a manual may mention a charset that is not its own, so declarations are not looked for.
-    found = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    # At the usual threshold, Markdown that is rich in symbols counts as garbled.
+    found = charset_normalizer.from_bytes(
+        data, threshold=0.5, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
     if found is None or "\x00" in str(found):
         raise InputError(f"{name} is a binary file, or text in an unknown encoding. Save it as UTF-8 text.")
     return str(found).replace("\r\n", "\n").replace("\r", "\n")

@@ -1,5 +1,6 @@
 """YAML as its author meant it: every scalar is text, and every collection knows its line."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -46,14 +47,18 @@ def load_yaml(text: str, name: object, *, first_line: int = 1) -> Any:
         return _Builder(events, name, first_line).document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        line, problem = mark.line if mark else 0, f"{error.problem} {error.context or ''}".strip()
+        line = mark.line if mark else 0
+        problem = f"{error.problem} {error.context or ''}".strip()
         if error.context_mark and error.context_mark.line != line:
             problem += f" that starts on line {error.context_mark.line + first_line}"
-        if "\t" in "".join(text.split("\n")[line : line + 1]):
-            problem += "; indent with spaces, not tabs"
+        if re.match(r"[ -]*\t", "".join(text.split("\n")[line : line + 1])):
+            problem = "the line is indented with a tab; indent with spaces, not tabs"
+        elif "\t" in "".join(text.split("\n")[line : line + 1]):
+            problem += "; use spaces, not tabs"
     except (yaml.YAMLError, UnicodeError):
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
-        line, problem = text.count("\n", 0, found.start() if found else 0), "a control character"
+        line = text.count("\n", 0, found.start() if found else 0)
+        problem = "a control character"
     raise InputError(f"{name}, line {line + first_line}: not valid YAML ({problem}).")
 
 
@@ -91,7 +96,8 @@ class _Builder:
         return found
 
     def node(self, event: Any, depth: int) -> _Node:
-        kind, line = type(event).__name__, event.start_mark.line + self.first_line
+        kind = type(event).__name__
+        line = event.start_mark.line + self.first_line
         if kind == "AliasEvent":
             return self.alias(event.anchor, line, depth)
         if event.tag and event.tag.removeprefix("tag:yaml.org,2002:") not in _PLAIN_TAGS:
@@ -128,7 +134,8 @@ class _Builder:
         return replace(node, line=line)
 
     def mapping(self, children: list[_Node], line: int) -> YamlMapping:
-        mapping, merged = YamlMapping(line), []
+        mapping = YamlMapping(line)
+        merged = []
         for key, node in zip(children[::2], children[1::2], strict=True):
             if not isinstance(key.value, str):
                 raise self.error(key.line, "a key must be text; quote a value that starts with { or [")
@@ -138,7 +145,8 @@ class _Builder:
                 first = mapping.lines[key.value]
                 raise self.error(key.line, f"duplicate key {key.value!r}, first used on line {first}")
             else:
-                mapping[key.value], mapping.lines[key.value] = node.value, key.line
+                mapping[key.value] = node.value
+                mapping.lines[key.value] = key.line
                 if node.is_quoted:
                     mapping.quoted.add(key.value)
         for source in merged:

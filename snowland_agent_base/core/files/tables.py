@@ -10,7 +10,8 @@ from typing import Any
 from ..errors import InputError
 from ..text import normalize
 from .decoding import MAX_BYTES, FilePath, decode, read_bytes
-from .grids import MAX_TITLE_ROWS, SAMPLE, Cells, delimited_rows, likely_separators, workbook_sheets
+from .grids import MAX_TITLE_ROWS, SAMPLE, Cells, delimited_rows, likely_separators
+from .workbooks import workbook_sheets
 
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 
@@ -73,7 +74,8 @@ class _Table:
         """Where each field stands among these headers."""
         headers = tuple(headers)
         if headers not in self.known:
-            keys, found = [_key(header) for header in headers], self.known.setdefault(headers, {})
+            keys = [_key(header) for header in headers]
+            found = self.known.setdefault(headers, {})
             for field, accepted in self.keys.items():
                 free = (keys.index(key) for key in accepted if key in keys)
                 position = next((index for index in free if index not in found.values()), None)
@@ -130,7 +132,8 @@ class _Table:
         return found
 
     def below(self, header: Cells, rows: Iterable[Cells], name: str) -> list[Row]:
-        positions, keys = self.positions(header[1]), [_key(cell) for cell in header[1]]
+        positions = self.positions(header[1])
+        keys = [_key(cell) for cell in header[1]]
         for index in positions.values():
             if keys.count(keys[index]) > 1:
                 raise InputError(f"{name}, line {header[0]}: two columns are named {header[1][index]!r}.")
@@ -143,26 +146,29 @@ class _Table:
                 found.append(self.row(values, name, line))
         return found
 
-    def from_object(self, value: Any, line: int) -> Row:
+    def from_object(self, value: object, line: int) -> Row:
         if not isinstance(value, dict):
             wanted = self.wanted(self.required or self.columns)
             raise InputError(f"{self.name}, line {line}: expected a JSON object with {wanted}.")
         items = list(value.values())
         return self.row({f: _json_cell(items[i]) for f, i in self.positions(value).items()}, self.name, line)
 
-    def row(self, values: dict[str, Any], name: str, line: int) -> Row:
-        row = Row(dict.fromkeys(self.columns, "") | values)
-        row.line, row.where = line, f"{name}, line {line}"
+    def row(self, values: Mapping[str, object], name: str, line: int) -> Row:
+        row = Row({**dict.fromkeys(self.columns, ""), **values})
+        row.line = line
+        row.where = f"{name}, line {line}"
         for field in self.required:
             if row[field] == "":
                 raise InputError(f"{row.where}: no value for {self.wanted([field])}.")
         return row
 
 
-def _json_cell(value: Any) -> Any:
+def _json_cell(value: object) -> object:
     if isinstance(value, list | dict):
         return value
-    return "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value)
+    if isinstance(value, str):
+        return value.strip()
+    return "" if value is None else json.dumps(value)
 
 
 def json_records(
@@ -174,9 +180,11 @@ def json_records(
     position = counted = depth = 0
     line = 1
     while (position := _end(between, text, position)) < len(text):
-        line, counted = line + text.count("\n", counted, position), position
+        line += text.count("\n", counted, position)
+        counted = position
         if text[position] == "[]"[depth]:
-            position, depth = position + 1, 1 - depth
+            position += 1
+            depth = 1 - depth
             continue
         try:
             value, position = decoder.raw_decode(text, position)
@@ -196,8 +204,8 @@ def json_records(
         raise InputError(f"{name}, line {line}: not valid JSON (the array is never closed).")
 
 
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+def _without_duplicates(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    found: dict[str, object] = {}
     for key, value in pairs:
         if key in found:
             raise KeyError(key)
@@ -205,7 +213,7 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _wrapped(value: dict[str, Any], table: _Table) -> list[Any]:
+def _wrapped(value: dict[str, object], table: _Table) -> list[object]:
     lists = [item for item in value.values() if isinstance(item, list) and item and isinstance(item[0], dict)]
     if len(lists) == 1 and not set(table.required or table.columns) <= table.positions(value).keys():
         return lists[0] if len(table.positions(lists[0][0])) > len(table.positions(value)) else []

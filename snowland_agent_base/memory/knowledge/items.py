@@ -18,6 +18,10 @@ MAX_ANSWER = 100_000
 PASSAGE_TOKENS = 250
 
 _HEADING = re.compile(r"(#{1,6})[ \t]+(\S.*)")
+_FRONT_MATTER = re.compile(r"\A(---|\+\+\+)[ \t]*\n[\w-]+ *[:=].*\n(?:.*\n){0,200}?\1[ \t]*\n")
+_TABLE = re.compile(
+    r"^(?P<header>(?=.*\|).*\n(?=.*\|)[ |:]*+-[ |:-]*+\n)(?P<rows>(?:(?=.*\|).*(?:\n|\Z))+)", re.MULTILINE
+)
 # Where to cut, best first: after a paragraph, a line, a sentence, a clause, a word.
 _BREAKS = [
     re.compile(pattern)
@@ -44,7 +48,8 @@ class Item(NamedTuple):
         if self.question is not None:
             questions = " / ".join(wordings(self.question, self.metadata))[:MAX_QUESTION]
             return [f"Q: {questions}\nA: {part}" for part in _cut(self.text)]
-        found = [f"{path}\n{part}".strip() for path, body in _sections(self.text) for part in _cut(body)]
+        sections = _sections(_FRONT_MATTER.sub("", self.text))
+        found = [f"{path}\n{part}".strip() for path, body in sections for part in _cut_around_tables(body)]
         return found or _cut(self.text)
 
 
@@ -90,7 +95,8 @@ def item_from(value: Any) -> Item:
     field = next((name for name in ("text", "content", "page_content") if name in value), None)
     if field is None:
         raise InputError("A document given as a dict needs 'text', or 'question' and 'answer'.")
-    text, source = _text(value[field], "document", MAX_DOCUMENT), storable(str(source or ""))
+    text = _text(value[field], "document", MAX_DOCUMENT)
+    source = storable(str(source or ""))
     key = given or f"doc-{_digest(source, text)}"
     return Item(key, None, text, source or key, metadata)
 
@@ -122,18 +128,37 @@ def _sections(text: str) -> Iterator[tuple[str, str]]:
             continue
         yield _section(path, lines, len(heading[1]))
         path = {level: title for level, title in path.items() if level < len(heading[1])}
-        path[len(heading[1])], lines = heading[2].strip(), []
+        path[len(heading[1])] = heading[2].strip()
+        lines = []
     yield _section(path, lines, 1)
 
 
 def _section(path: dict[int, str], lines: list[str], next_level: int) -> tuple[str, str]:
-    titles, body = " > ".join(path.values()), "\n".join(lines)
+    titles = " > ".join(path.values())
+    body = "\n".join(lines)
     # A heading with nothing under it, not even a subheading, would otherwise be lost.
     return ("", titles) if not body.strip() and next_level <= max(path, default=0) else (titles, body)
 
 
+def _cut_around_tables(text: str) -> Iterator[str]:
+    """A long table is cut between its rows, and each of its passages begins with the header."""
+    position = 0
+    for table in _TABLE.finditer(text) if estimate_tokens(text) > PASSAGE_TOKENS else ():
+        header = table["header"]
+        rows = table["rows"]
+        if not header.strip("|:- \n"):  # Converted from Word, a table has its header as its first row.
+            first, _, rows = rows.partition("\n")
+            header = f"{first}\n{header.splitlines()[1]}\n"
+        if rows and estimate_tokens(header) <= PASSAGE_TOKENS:
+            yield from _cut(text[position : table.start()])
+            yield from (header + part for part in _cut(rows))
+            position = table.end()
+    yield from _cut(text[position:])
+
+
 def _cut(text: str) -> list[str]:
-    parts, size = [""], 0
+    parts = [""]
+    size = 0
     for piece in _pieces(text, 0):
         tokens = estimate_tokens(piece)
         if size + tokens > PASSAGE_TOKENS:
