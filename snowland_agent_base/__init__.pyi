@@ -3,6 +3,7 @@
 from .agent import BaseAgent as BaseAgent
 from .core.attachments import AttachedFile as AttachedFile
 from .core.attachments import AttachmentLimits as AttachmentLimits
+from .core.conversion import to_langchain as to_langchain
 from .core.errors import ApprovalError as ApprovalError
 from .core.errors import ConfigurationError as ConfigurationError
 from .core.errors import FormatVersionError as FormatVersionError

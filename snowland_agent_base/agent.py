@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from .core import waiting
 from .core.attachments import NO_TEXT, Source, checked_attachments
 from .core.errors import ApprovalError, InputError
-from .core.inputs import Id, checked_context, checked_history, checked_id, checked_text, required_id
+from .core.history import checked_history
+from .core.inputs import Id, checked_context, checked_id, checked_text, required_id
 from .decision.output import checked_output_type
 from .loop import consent
 from .loop.entries import Request

@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
+from copy import copy
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -18,17 +19,19 @@ from .state.store import Opening
 from .store import Ledger
 from .store.checkpointer import Checkpointer
 from .store.durable import DurableStore
+from .store.savers import Saver
 from .wiring.approving import WEEK, ApprovalMethods
 from .wiring.parts import AgentOptions
 from .writes import approvals
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
-    from langgraph.checkpoint.base import BaseCheckpointSaver
-    from langgraph.graph.state import CompiledStateGraph
     from langgraph.types import StateSnapshot
 
-Answering = Callable[..., Coroutine[Any, Any, Result]]
+    from .interop.caller import Access, Caller
+    from .interop.public import AgentGraph
+
+Answering = Callable[..., Coroutine[object, object, Result]]
 Location = str | os.PathLike[str]
 
 
@@ -49,7 +52,7 @@ class GraphAgent(BaseAgent, ApprovalMethods):
         llm: ChatModel | None,
         embedding: "Embeddings | None" = None,
         *,
-        checkpointer: "BaseCheckpointSaver[Any] | Location | None" = None,
+        checkpointer: "Saver | Location | None" = None,
         ledger: Ledger | Location | None = None,
         approval_ttl: float | None = WEEK,
         **options: Unpack[AgentOptions],
@@ -62,12 +65,13 @@ class GraphAgent(BaseAgent, ApprovalMethods):
         self.approval_ttl = approval_ttl
         self._durable = DurableStore(Checkpointer(checkpointer, ledger))
         self.wiring.store = self._durable
+        self._borrowed: dict[Saver, DurableStore] = {}
+        self.wiring.closers.append(self._close_borrowed)
 
     @property
-    def checkpointer(self) -> "BaseCheckpointSaver[Any]":
+    def checkpointer(self) -> Saver:
         """The LangGraph saver that holds the threads."""
-        saver: BaseCheckpointSaver[Any] = self._durable.checkpointer.saver
-        return saver
+        return self._durable.checkpointer.saver
 
     @property
     def ledger(self) -> Ledger:
@@ -128,8 +132,7 @@ class GraphAgent(BaseAgent, ApprovalMethods):
         """The stored thread. Its `values` hold `messages`, `user_id`, `variables` and `approvals`."""
         from .interop.state import state_snapshot
 
-        stored = self._durable.load(required_id(thread_id, "thread_id"))
-        return state_snapshot(stored, self.pending_approvals(thread_id))
+        return state_snapshot(self._durable, self._durable.load(required_id(thread_id, "thread_id")))
 
     def delete_thread(self, thread_id: Id) -> None:
         """Erase a conversation with its approvals and effects. Unknown outcomes stay until settled."""
@@ -147,15 +150,37 @@ class GraphAgent(BaseAgent, ApprovalMethods):
         idle = self.ledger.idle_threads(older_than)
         return [thread_id for thread_id in idle if waiting.finish(self._delete_if_idle(thread_id, cutoff))]
 
-    def build(self) -> "CompiledStateGraph[Any, Any, Any, Any]":
-        """A compiled graph of `{"input": text}`, with `thread_id` and `user_id` in `configurable`."""
+    def build(self) -> "AgentGraph":
+        """The agent as a compiled graph: to run alone, as a node of your graph, or under `langgraph dev`.
+
+        It takes `{"messages": [...]}` or `{"input": text}`, with `thread_id` and `user_id` in `configurable`.
+        """
         return self._public_graph
 
     @cached_property
-    def _public_graph(self) -> "CompiledStateGraph[Any, Any, Any, Any]":
-        from .interop.public import public_graph
+    def _public_graph(self) -> "AgentGraph":
+        from .interop.public import agent_graph
 
-        return public_graph(self)
+        return agent_graph(self, self.name or "agent", self._access)
+
+    def _access(self, caller: "Caller") -> "Access":
+        """An agent with no checkpointer of its own uses its parent graph's. A server's holds no ledger."""
+        from .interop.caller import Access
+
+        own = self._durable.checkpointer
+        saver = caller.saver
+        if saver is None or caller.is_server or not own.is_default or own.adopt(saver):
+            return Access(self, self._durable, self._request)
+        # Its threads are elsewhere already, so a twin that shares all but its storage serves this graph.
+        twin = copy(self)
+        twin._durable = self._borrowed.setdefault(saver, DurableStore(own.beside(saver)))
+        twin.wiring = copy(self.wiring)
+        twin.wiring.store = twin._durable
+        return Access(twin, twin._durable, self._request)
+
+    def _close_borrowed(self) -> None:
+        while self._borrowed:
+            self._borrowed.popitem()[1].close()
 
     async def _walk(self, run: Run) -> None:
         if run.parent is not None:  # A sub-agent's steps are part of its caller's node.

@@ -42,11 +42,15 @@ class Message(TypedDict):
     content: str
     name: NotRequired[str]
     tool_input: NotRequired[dict[str, Any]]
+    tool_call_id: NotRequired[str]
     attachments: NotRequired[list[Attachment]]
     author: NotRequired[str]
     withheld: NotRequired[bool]
     #: On a question that asks for the customer's yes: the id of that confirmation.
     confirmation: NotRequired[str]
+    #: Its id in LangChain and, if a graph gave it, the checksum of its text before input middleware.
+    id: NotRequired[str]
+    checksum: NotRequired[int]
     # Only inside a turn, never in a result: the model's decision that this follows, and its provider's part.
     _round: NotRequired[int]
     _wire: NotRequired[Wire]

@@ -2,13 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, Literal
 from uuid import UUID
 
-from ..messages import Attachment, Message
-from .attachments import media_blocks
 from .errors import InputError, InputTypeError
-from .plain import as_list, plain
+from .plain import JsonObject, plain
 from .text import storable
 
 #: A thread's or a user's id. Numbers and UUIDs are taken as their text.
@@ -17,15 +14,6 @@ Id = str | int | UUID
 MAX_INPUT_CHARACTERS = 100_000
 MAX_ID_CHARACTERS = 256
 MAX_CONTEXT_CHARACTERS = 1_000_000
-MAX_HISTORY_MESSAGES = 100_000
-_ROLES: dict[str, Literal["system", "user", "assistant", "tool"]] = {
-    "system": "system",
-    "user": "user",
-    "human": "user",
-    "assistant": "assistant",
-    "ai": "assistant",
-    "tool": "tool",
-}
 
 
 def checked_text(text: object) -> str:
@@ -58,7 +46,7 @@ def required_id(value: object, name: str) -> str:
     return checked
 
 
-def checked_context(context: object) -> dict[str, Any]:
+def checked_context(context: object) -> JsonObject:
     if context is None:
         return {}
     if not isinstance(context, Mapping):
@@ -69,60 +57,5 @@ def checked_context(context: object) -> dict[str, Any]:
         raise InputTypeError(f"`context` must be JSON, so that it can outlast a pause: {error}.") from None
     if len(text) > MAX_CONTEXT_CHARACTERS:
         raise InputError(f"`context` is larger than {MAX_CONTEXT_CHARACTERS:,} characters of JSON.")
-    copy: dict[str, Any] = plain(context)
+    copy: JsonObject = plain(context)
     return copy
-
-
-def checked_history(history: object) -> list[Message]:
-    if not isinstance(history, list | tuple):
-        raise InputTypeError(f"`history` must be a list of messages, not {type(history).__name__}.")
-    if len(history) > MAX_HISTORY_MESSAGES:
-        raise InputError(f"`history` has more than {MAX_HISTORY_MESSAGES:,} messages.")
-    return [_checked_message(message, index) for index, message in enumerate(history)]
-
-
-def _checked_message(given: Any, index: int) -> Message:
-    if hasattr(given, "content") and hasattr(given, "type"):  # A LangChain message.
-        given = {"role": given.type, "content": given.content, "name": given.name}
-    if not isinstance(given, Mapping):
-        raise InputTypeError(f"history[{index}] must be a dict with `role` and `content`.")
-    role = _ROLES.get(str(given.get("role")))
-    content = given.get("content")
-    blocks = media_blocks(content)
-    if isinstance(content, list):
-        content = text_in(content)
-    if role is None:
-        raise InputError(
-            f"history[{index}] has role {given.get('role')!r}; use system, user, assistant or tool."
-        )
-    if content is None and given.get("tool_calls"):
-        content = ""
-    if not isinstance(content, str):
-        raise InputTypeError(f"history[{index}] needs text as its `content`, not {type(content).__name__}.")
-    message: Message = {"role": role, "content": storable(content)}
-    if role == "tool":
-        message["name"] = storable(str(given.get("name") or ""))
-        if isinstance(given.get("tool_input"), Mapping):
-            message["tool_input"] = plain(given["tool_input"])
-    if role == "user" and blocks:
-        message["_blocks"] = blocks
-    elif role == "user" and given.get("attachments"):
-        message["attachments"] = [_checked_reference(each, index) for each in as_list(given["attachments"])]
-    if role == "assistant" and isinstance(given.get("confirmation"), str):
-        message["confirmation"] = storable(given["confirmation"])
-    if given.get("withheld"):
-        message["withheld"] = True
-    return message
-
-
-def text_in(blocks: list[object]) -> str:
-    """The text in a list of content blocks."""
-    texts = [block.get("text") if isinstance(block, Mapping) else block for block in blocks]
-    return "".join(text for text in texts if isinstance(text, str))
-
-
-def _checked_reference(given: object, index: int) -> Attachment:
-    match given:
-        case {"id": str(file_id), "name": str(name), "media_type": str(kind), "size": int(size)}:
-            return Attachment(id=storable(file_id), name=storable(name), media_type=storable(kind), size=size)
-    raise InputTypeError(f"history[{index}] has `attachments` that are not those of an earlier result.")

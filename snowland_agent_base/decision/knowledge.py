@@ -1,9 +1,13 @@
 """A knowledge base in an agent: a rule for its FAQs, and a search tool whose results are cited."""
 
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import cast
+
+from langchain_core.documents import Document
 
 from ..core import waiting
 from ..core.errors import ConfigurationError
+from ..core.plain import JsonObject
 from ..state.choices import AgentAction
 from ..state.run import Run, current_run
 from ..tools import Tool
@@ -14,14 +18,14 @@ SEARCH_TOOL = "search_knowledge_base"
 _OUR_STORE = "snowland_agent_base.memory.knowledge.base"
 
 
-def as_hit(found: Any, field: str = "text") -> Any:
+def as_hit(found: object, field: str = "text") -> JsonObject:
     """Another store may give bare text, or LangChain's `Document`s."""
-    if hasattr(found, "page_content"):
+    if isinstance(found, Document):
         return {field: found.page_content, "id": found.id, "source": found.metadata.get("source")}
-    return {field: found} if isinstance(found, str) else found
+    return {field: found} if isinstance(found, str) else cast(JsonObject, found)
 
 
-def citation(hit: Any) -> Any:
+def citation(hit: JsonObject) -> object:
     return hit.get("source") or hit.get("id") or "knowledge base"
 
 
@@ -50,17 +54,32 @@ class Faq(Shortcut):
         return Proposal(AgentAction(final_answer=hit["answer"]), why)
 
 
-def search_tool(store: Any) -> Tool:
-    if not hasattr(store, "search"):
-        raise ConfigurationError(
-            f"A knowledge base needs a `search` method; {type(store).__name__} has none."
-        )
+def _search_of(store: object) -> Callable[[str], Iterable[object] | None]:
+    """LangChain's vector stores have a `search` too, but it takes other arguments."""
+    is_retriever = hasattr(store, "invoke") and not hasattr(store, "search")
+    for name in ("similarity_search", "invoke" if is_retriever else "search"):
+        if callable(search := getattr(store, name, None)):
+            return cast(Callable[[str], Iterable[object] | None], search)
+    raise ConfigurationError(
+        "A knowledge base is a LangChain retriever or vector store, or has a `search` method; "
+        f"{type(store).__name__} has none."
+    )
 
-    def search(query: str) -> Any:
+
+def search_tool(store: object) -> Tool:
+    search_store = _search_of(store)
+
+    def search(query: str) -> object:
         """Search the knowledge base for policies, product facts and answers to common questions."""
-        found = waiting.finish(waiting.call_either(store.search, query))
+        run = current_run()
+        try:
+            found = waiting.finish(waiting.call_either(search_store, query))
+        except Exception as error:
+            if run is not None:
+                run.degrade("knowledge", error)
+            raise
         hits = [as_hit(hit) for hit in found or ()]
-        if run := current_run():
+        if run is not None:
             for hit in hits:
                 run.cite(citation(hit))
         return [{"source": citation(hit), "text": hit["text"]} for hit in hits] or "Nothing was found."

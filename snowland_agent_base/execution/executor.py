@@ -14,6 +14,7 @@ from ..core import waiting
 from ..core.errors import ConfigurationError, OutcomeUnknownError, ToolError, describe, without_secrets
 from ..core.plain import new_id
 from ..core.workers import spawn
+from ..messages import Message
 from ..state.records import Observation, as_observation, failed, succeeded
 from ..state.run import current_run
 from ..tools import (
@@ -29,6 +30,7 @@ from ..tools import (
     shows_nothing_happened,
 )
 from ..tools.json_schema import ArgumentError
+from ..tools.langchain import expected_by_tool
 from .attachments import attached_files
 
 MAX_BACKOFF = 30.0
@@ -52,6 +54,11 @@ def tool_context(invocation: Invocation) -> ToolContext:
     return ToolContext(
         run.user_id, run.thread_id, run.context, invocation.key, run.variables, attached_files(run)
     )
+
+
+def _conversation() -> list[Message]:
+    run = current_run()
+    return run.messages if run else []
 
 
 # Carries an agent's invocation through a subclass's `execute` to ours.
@@ -114,7 +121,8 @@ class ToolExecutor:
                 pause = min(self.retry_interval * 2 ** min(attempt - 1, 20), MAX_BACKOFF)
                 await waiting.sleep(pause * random.uniform(1.0, 1.25), invocation.abort)
             try:
-                return succeeded(tool.name, await self._attempt(invocation))
+                with expected_by_tool(invocation.replies, _conversation):
+                    return succeeded(tool.name, await self._attempt(invocation))
             except Exception as error:
                 reason = describe(error)
                 if invocation.writes and is_refusal(error):
@@ -170,12 +178,13 @@ async def perform(executor: Executor, invocation: Invocation) -> Observation:
         return executor.execute(name, **arguments)
 
     try:
-        outcome = await waiting.join(spawn(execute), invocation.abort)
-        if inspect.isawaitable(outcome):
-            outcome = await waiting.wait(outcome, invocation.abort)
-        observation = as_observation(name, outcome)
-        if inspect.isawaitable(observation["result"]):  # An async tool, called as if it were not.
-            observation["result"] = await waiting.wait(observation["result"], invocation.abort)
+        with expected_by_tool(invocation.replies, _conversation):
+            outcome = await waiting.join(spawn(execute), invocation.abort)
+            if inspect.isawaitable(outcome):
+                outcome = await waiting.wait(outcome, invocation.abort)
+            observation = as_observation(name, outcome)
+            if inspect.isawaitable(observation["result"]):  # An async tool, called as if it were not.
+                observation["result"] = await waiting.wait(observation["result"], invocation.abort)
     except Exception as error:
         is_unknown = invocation.writes and (invocation.is_in_doubt or not shows_nothing_happened(error))
         return failed(name, describe(error), "unknown" if is_unknown else None)

@@ -2,25 +2,31 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
-from typing import Any
+from typing import Protocol
 
 from ..core.errors import ConfigurationError
 from ..core.text import storable
 
 MAX_NODES = 1000
 MAX_NAME_CHARACTERS = 200
-DEFAULT, ERROR, REJECTED = "default", "error", "rejected"
+DEFAULT = "default"
+ERROR = "error"
+REJECTED = "rejected"
 # The flow itself takes these for a node. Any other action is a branch that the node names.
 OUTCOMES = frozenset((DEFAULT, ERROR, REJECTED))
 
 Edges = Mapping[str, str | Mapping[str, str | None] | None]
 
 
-def named(nodes: Any) -> dict[str, Any]:
+class Drawable(Protocol):
+    def mermaid_lines(self, prefix: str) -> list[str]: ...
+
+
+def named(nodes: object) -> dict[str, object]:
     """The nodes by name: a mapping's keys, or else their own names."""
     if isinstance(nodes, str) or not isinstance(nodes, Iterable):
         raise ConfigurationError(f"A flow's nodes are a list or a dict; got {type(nodes).__name__}.")
-    found: dict[str, Any] = {}
+    found: dict[str, object] = {}
     for name, node in nodes.items() if isinstance(nodes, Mapping) else ((_own_name(n), n) for n in nodes):
         _check_name(name, "A node's name")
         if name in found:
@@ -33,14 +39,14 @@ def named(nodes: Any) -> dict[str, Any]:
     return found
 
 
-def _own_name(node: Any) -> str:
+def _own_name(node: object) -> str:
     name = getattr(node, "name", None) or getattr(node, "__name__", "<lambda>")
     if name == "<lambda>":
         raise ConfigurationError(f"{node!r:.100} has no name; give the nodes as a dict.")
     return str(name)
 
 
-def _check_name(name: Any, what: str) -> None:
+def _check_name(name: object, what: str) -> None:
     if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_CHARACTERS or storable(name) != name:
         raise ConfigurationError(f"{what} is text of 1 to {MAX_NAME_CHARACTERS} characters: {name!r:.100}.")
 
@@ -67,7 +73,7 @@ class Chart:
         self.branching = {name for name, exits in self.edges.items() if exits.keys() - OUTCOMES}
         self._check_reachable()
 
-    def known(self, name: Any, where: str) -> str:
+    def known(self, name: object, where: str) -> str:
         if not isinstance(name, str) or name not in self.edges:
             raise ConfigurationError(
                 f"{where} names {name!r:.100}, but there is no such node. "
@@ -77,7 +83,8 @@ class Chart:
 
     def _check_reachable(self) -> None:
         """A check that a forgotten edge leaves out must not be skipped in silence."""
-        reached, queue = {self.start}, [self.start]
+        reached = {self.start}
+        queue = [self.start]
         while queue:
             targets = {target for target in self.edges[queue.pop()].values() if target} - reached
             reached |= targets
@@ -94,11 +101,12 @@ class Chart:
             raise ConfigurationError(f"It has no edge for the action {action!r:.100}, only {list(exits)}.")
         return exits.get(DEFAULT)
 
-    def mermaid(self, prefix: str, inner: Mapping[str, Any]) -> list[str]:
+    def mermaid(self, prefix: str, inner: Mapping[str, Drawable]) -> list[str]:
         """The lines of a diagram. `inner` holds the flows among the nodes, which are drawn inside theirs."""
         ids: dict[str | None, str] = {name: f"{prefix}{index}" for index, name in enumerate(self.edges)}
         ids[None] = f"{prefix}end"
-        lines, arrows = [f'{prefix}start(["start"])'], [f"{prefix}start --> {ids[self.start]}"]
+        lines = [f'{prefix}start(["start"])']
+        arrows = [f"{prefix}start --> {ids[self.start]}"]
         for name, exits in self.edges.items():
             if name in inner:
                 body = (f"  {line}" for line in inner[name].mermaid_lines(f"{ids[name]}_"))

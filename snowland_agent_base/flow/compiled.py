@@ -1,20 +1,23 @@
 """A flow on LangGraph: one graph node for each of its own, with `GraphAgent`'s threads and approvals."""
 
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
 from ..core import waiting
 from ..core.plain import JsonObject, plain
-from ..graph import GraphAgent
+from ..graph import GraphAgent, Location
 from ..interop.chunks import Chunks
-from ..interop.nodes import Graph, Node, running
+from ..interop.nodes import Node, running
 from ..loop import steps
 from ..state.records import FlowReport
 from ..state.run import Run
+from ..store import Ledger
+from ..store.savers import Saver
 from .inline import Flow
 from .payload import new_report
 
@@ -24,16 +27,30 @@ _SETTINGS = ("decision", "executor", "max_steps", "approval_tools", "require_app
 class _State(TypedDict, total=False):
     """What `stream` shows. The turn itself is stored by the session: see `store.checkpoints`."""
 
-    payload: dict[str, Any]
+    payload: JsonObject
     action: str | None
 
 
 class CompiledFlow(Flow, GraphAgent):
     """Made by `Flow.compile`, with the middleware, listeners and gates that the flow has by then."""
 
-    def __init__(self, flow: Flow, **storage: Any) -> None:
+    def __init__(
+        self,
+        flow: Flow,
+        checkpointer: "Saver | Location | None",
+        ledger: Ledger | str | None,
+        approval_ttl: float | None,
+    ) -> None:
         options = {key: getattr(flow, key) for key in _SETTINGS}
-        GraphAgent.__init__(self, None, use_perception=False, **options, **storage)
+        GraphAgent.__init__(
+            self,
+            None,
+            use_perception=False,
+            checkpointer=checkpointer,
+            ledger=ledger,
+            approval_ttl=approval_ttl,
+            **options,
+        )
         self.navigator = flow.navigator
         self._register_tools()
         self.wiring.middleware = flow.wiring.middleware
@@ -41,8 +58,8 @@ class CompiledFlow(Flow, GraphAgent):
         self.wiring.tracer = flow.wiring.tracer
 
     @cached_property
-    def _graph(self) -> Graph:
-        builder: StateGraph[Any, Any, Any, Any] = StateGraph(_State)
+    def _graph(self) -> CompiledStateGraph[_State]:
+        builder = StateGraph(_State)
         for name, exits in self.navigator.chart.edges.items():
             followers = tuple(dict.fromkeys(map(_graph_name, (*exits.values(), None))))
             builder.add_node(_graph_name(name), Node(self._visit), destinations=followers)
@@ -61,12 +78,11 @@ class CompiledFlow(Flow, GraphAgent):
             chunks.show_pause(run, {"payload": plain(_report(run)["payload"])})
 
     async def _visit_all(self, run: Run, chunks: Chunks | None) -> None:
-        state = {"payload": plain(_report(run)["payload"])}
+        state: _State = {"payload": plain(_report(run)["payload"])}
         limit = self.max_steps + 10
         config: RunnableConfig = {"configurable": {"thread_id": run.thread_id}, "recursion_limit": limit}
         if chunks:
-            for mode, chunk in self._graph.stream(state, config, stream_mode=chunks.graph_modes):
-                chunks.add(mode, chunk)
+            chunks.relay(self._graph.stream(state, config, stream_mode=chunks.graph_modes))
         elif waiting.blocking():
             self._graph.invoke(state, config)
         else:

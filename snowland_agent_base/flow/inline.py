@@ -1,7 +1,7 @@
 """Flow: an agent whose decisions are a chart of nodes instead of a model's."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..agent import BaseAgent, as_agent
 from ..core.errors import ConfigurationError, InputTypeError
@@ -19,7 +19,9 @@ from .members import Member
 from .navigator import Inputs, Navigator
 
 if TYPE_CHECKING:
+    from ..graph import Location
     from ..store import Ledger
+    from ..store.savers import Saver
     from .compiled import CompiledFlow
 
 
@@ -33,7 +35,7 @@ class Flow(BaseAgent):
 
     def __init__(
         self,
-        nodes: Mapping[str, Any] | Iterable[Any],
+        nodes: Mapping[str, object] | Iterable[object],
         edges: Edges | None = None,
         *,
         start: str | None = None,
@@ -70,7 +72,7 @@ class Flow(BaseAgent):
 
     def compile(
         self,
-        checkpointer: Any = None,
+        checkpointer: "Saver | Location | None" = None,
         *,
         ledger: "Ledger | str | None" = None,
         approval_ttl: float | None = WEEK,
@@ -81,13 +83,13 @@ class Flow(BaseAgent):
         return CompiledFlow(self, checkpointer=checkpointer, ledger=ledger, approval_ttl=approval_ttl)
 
     def to_mermaid(self) -> str:
+        """The flow as the text of a Mermaid diagram, with nested flows drawn inside their nodes."""
         return "\n  ".join(("flowchart TD", *self.mermaid_lines("n")))
 
     def mermaid_lines(self, prefix: str) -> list[str]:
-        members = {key: node for key, node in self.navigator.nodes.items() if isinstance(node, Member)}
-        return self.navigator.chart.mermaid(
-            prefix, {key: node.agent for key, node in members.items() if node.is_flow}
-        )
+        agents = {key: node.agent for key, node in self.navigator.nodes.items() if isinstance(node, Member)}
+        flows = {key: agent for key, agent in agents.items() if isinstance(agent, Flow)}
+        return self.navigator.chart.mermaid(prefix, flows)
 
     def _register_tools(self) -> None:
         """Under their own names, so that a gate on a tool binds whichever node calls it."""
@@ -100,10 +102,15 @@ class Flow(BaseAgent):
         for made in tools.values():
             self.wiring.tools.register(made)
 
-    def _check_node(self, name: str, node: Any) -> None:
-        problem, is_called = None, isinstance(node, Tool)
-        if name in self.approval_tools and not (is_called and node.name == name):
-            fix = f"name its tool, {node.name!r}, instead" if is_called else 'use @tool(effect="write")'
+    def _check_node(self, name: str, node: object) -> None:
+        problem = None
+        is_called = isinstance(node, Tool)
+        if name in self.approval_tools and not (isinstance(node, Tool) and node.name == name):
+            fix = (
+                f"name its tool, {node.name!r}, instead"
+                if isinstance(node, Tool)
+                else 'use @tool(effect="write")'
+            )
             problem = f"is in approval_tools, but only tools and agents can be gated: {fix}"
         elif name in self.navigator.inputs and (not is_called or _is_flow(node)):
             problem = "gets the whole payload, so it takes no entry in `inputs`"
@@ -126,7 +133,7 @@ class Flow(BaseAgent):
         return Turn(payload.as_message(given), checked_context(context), report=payload.new_report(given))
 
 
-def _node(chart: Chart, name: str, given: Any) -> FlowNode:
+def _node(chart: Chart, name: str, given: object) -> FlowNode:
     if isinstance(given, SubAgent):
         given = given.config.agent
     if isinstance(given, Tool) or hasattr(given, "tool_call_schema") or hasattr(given, "tool_options"):
@@ -144,9 +151,9 @@ def _node(chart: Chart, name: str, given: Any) -> FlowNode:
     return Member(name, agent, is_flow=isinstance(agent, Flow), is_last=is_last)
 
 
-def _is_agent(given: Any) -> bool:
+def _is_agent(given: object) -> bool:
     return isinstance(given, BaseAgent) or hasattr(given, "add_node")  # The latter is told to compile.
 
 
-def _is_flow(node: Any) -> bool:
+def _is_flow(node: object) -> bool:
     return isinstance(node, Member) and node.is_flow

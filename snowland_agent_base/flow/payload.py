@@ -2,37 +2,36 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import cast
 
 from ..core.errors import InputError, InputTypeError
-from ..core.plain import MAX_DEPTH, as_text, to_json
+from ..core.plain import MAX_DEPTH, JsonObject, as_text, to_json
 from ..core.text import storable
 from ..state.records import FlowReport
 from ..state.run import Run
 
-Payload = dict[str, Any]
+Payload = JsonObject
 
 MAX_PAYLOAD_SIZE = 5_000_000  # Characters of text, plus one for every value.
 
 
-def checked(payload: Mapping[str, Any]) -> Payload:
+def checked(payload: Mapping[str, object]) -> Payload:
     """A copy. What JSON cannot hold is refused: an amount must not turn into text between two nodes."""
-    copy: Payload = _copied(payload, "payload", 0, [MAX_PAYLOAD_SIZE])
-    return copy
+    return cast(Payload, _copied(payload, "payload", 0, [MAX_PAYLOAD_SIZE]))
 
 
-def _copied(value: Any, key: str, depth: int, room: list[int]) -> Any:
+def _copied(value: object, key: str, depth: int, room: list[int]) -> object:
     kind = type(value)
-    room[0] -= len(value) + 1 if kind is str else 1
+    room[0] -= len(value) + 1 if type(value) is str else 1
     if room[0] < 0:
         raise InputError(f"The payload is larger than {MAX_PAYLOAD_SIZE:,} characters.")
-    if kind is str:
+    if type(value) is str:
         return storable(value)
-    if value is None or kind is bool or (kind is int and value.bit_length() < 10_000):
+    if value is None or kind is bool or (type(value) is int and value.bit_length() < 10_000):
         return value
     if depth >= MAX_DEPTH // 2:  # The rest is for the turns that a payload is stored in.
         raise InputError(f"The payload is nested more than {MAX_DEPTH // 2} deep, at {key!r}.")
-    if kind is dict or isinstance(value, Mapping):
+    if type(value) is dict or isinstance(value, Mapping):
         copy = {}
         for name, item in value.items():
             if not isinstance(name, str):

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from concurrent.futures import Future
-from typing import Any
+from typing import cast
 
 from langchain_core.messages import AIMessageChunk
-from langgraph.types import Interrupt
+from langgraph.types import StreamMode
 
 from ..core import waiting
 from ..core.errors import InputError
@@ -13,21 +13,18 @@ from ..core.feed import Feed
 from ..core.plain import JsonObject, new_id
 from ..loop.channel import Channel
 from ..loop.turns import Waits
-from ..state.records import ApprovalRecord, Event, Result
+from ..state.records import Event, Result
 from ..state.run import Run
+from .state import interrupts_of
 
 MODES = ("updates", "values", "messages", "custom", "tasks", "debug")
-
-
-def interrupts(approvals: Iterable[ApprovalRecord]) -> tuple[Interrupt, ...]:
-    return tuple(Interrupt(value=approval, id=approval["id"]) for approval in approvals)
 
 
 class Chunks(Channel):
     """The watcher of `GraphAgent.stream`. With a list of modes, each chunk comes as `(mode, chunk)`."""
 
     def __init__(
-        self, work: Callable[[Channel], Coroutine[Any, Any, Result]], mode: str | Sequence[str]
+        self, work: Callable[[Channel], Coroutine[object, object, Result]], mode: str | Sequence[str]
     ) -> None:
         self.modes = list(mode) if isinstance(mode, list | tuple) else [mode]
         if not self.modes or any(each not in MODES for each in self.modes):
@@ -39,9 +36,9 @@ class Chunks(Channel):
         self._job: Future[Result] | None = None
 
     @property
-    def graph_modes(self) -> list[Any]:
+    def graph_modes(self) -> list[StreamMode]:
         """What to ask LangGraph for. Its own `messages` are the model's raw chunks, reasoning included."""
-        return [mode for mode in self.modes if mode != "messages"] or ["custom"]
+        return [cast(StreamMode, mode) for mode in self.modes if mode != "messages"] or ["custom"]
 
     def _begin(self) -> None:
         if self._job is None:
@@ -51,6 +48,11 @@ class Chunks(Channel):
     def add(self, mode: str, chunk: object) -> None:
         if mode in self.modes:
             self.feed.add((mode, chunk) if self._names_modes else chunk)
+
+    def relay(self, chunks: Iterable[object]) -> None:
+        """Pass on what LangGraph streams for `graph_modes`."""
+        for mode, chunk in cast(Iterable[tuple[str, object]], chunks):
+            self.add(mode, chunk)
 
     def relay_events(self, run: Run) -> None:
         """Show the run's events as `custom` chunks, and its tokens as `messages`."""
@@ -68,6 +70,6 @@ class Chunks(Channel):
         run.listeners = (*run.listeners, listen)
 
     def show_pause(self, run: Run, values: JsonObject) -> None:
-        if waits := interrupts(run.local(Waits).approvals):
+        if waits := interrupts_of(run.local(Waits).approvals, run.turn.questions()):
             self.add("updates", {"__interrupt__": waits})
             self.add("values", {**values, "__interrupt__": waits})

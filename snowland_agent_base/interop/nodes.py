@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Coroutine
 from functools import cache
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.graph import END, START, StateGraph
@@ -14,9 +14,8 @@ from ..core.plain import JsonObject
 from ..loop.channel import snapshot
 from ..loop.steps import STEPS, advance
 from ..state.run import Run, active_run
+from ..state.turn import Step
 from .chunks import Chunks
-
-Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 _FOLLOWERS = {
     "perceive": ("decide", "act", "respond"),
@@ -27,30 +26,31 @@ _FOLLOWERS = {
 }
 
 
-class State(TypedDict, total=False):
-    """What the graph shows of a turn. The agent stores the turn itself: see `store.checkpoints`."""
-
-    input: str
-    next: str
-    answer: str | None
-    success: bool
-    route: str | None
-    perception: dict[str, Any] | None
-    skills: list[str]
-    steps: list[dict[str, Any]]
-    messages: list[Any]
-
-
 class Position(TypedDict, total=False):
     """Enough for a walk that nobody watches. Each further channel costs time at every step."""
 
     next: str
 
 
-class Node(Runnable[Any, Any]):
+class State(Position, total=False):
+    """What the graph shows of a turn. The agent stores the turn itself: see `store.checkpoints`."""
+
+    input: str
+    answer: str | None
+    success: bool
+    route: str | None
+    perception: JsonObject | None
+    skills: list[str]
+    steps: list[JsonObject]
+    messages: list[JsonObject]
+
+
+class Node(Runnable[Any, object]):
     """One coroutine as a node of both sync and async graph runs."""
 
-    def __init__(self, work: Callable[[JsonObject, RunnableConfig], Coroutine[Any, Any, object]]) -> None:
+    def __init__(
+        self, work: Callable[[JsonObject, RunnableConfig], Coroutine[object, object, object]]
+    ) -> None:
         self._work = work
         self.name = work.__name__
 
@@ -74,35 +74,34 @@ async def _step(state: JsonObject, config: RunnableConfig) -> Command[str]:
     run = running()
     await advance(run)
     following = run.turn.next
-    update = snapshot(run) if isinstance(run.watcher, Chunks) else {"next": following}
+    update = snapshot(run) if isinstance(run.watcher, Chunks) else None
     return Command(update=update, goto=following if following in STEPS else END)
 
 
-async def _entry(state: JsonObject, config: RunnableConfig) -> object:
-    return state["next"]
+def steps_builder(state: type[Position], first: Step) -> StateGraph[Position]:
+    """A turn that goes on starts at another step. A fixed edge costs less than one that chooses."""
+    builder = StateGraph(state)
+    for name in STEPS:
+        builder.add_node(name, Node(_step), destinations=_FOLLOWERS[name])
+    builder.add_edge(START, first)
+    return builder
 
 
 @cache
-def steps_graph(state: type) -> Graph:
-    builder: StateGraph[Any, Any, Any, Any] = StateGraph(state)
-    for name in STEPS:
-        builder.add_node(name, Node(_step), destinations=_FOLLOWERS[name])
-    builder.add_conditional_edges(START, Node(_entry), list(STEPS))
-    return builder.compile(checkpointer=False, name="agent")
+def steps_graph(state: type[Position], first: Step) -> CompiledStateGraph[Position]:
+    return steps_builder(state, first).compile(checkpointer=False, name="agent")
 
 
 async def walk(run: Run) -> None:
     config: RunnableConfig = {"configurable": {"thread_id": run.thread_id}, "recursion_limit": 1_000_000}
-    if isinstance(run.watcher, Chunks):
-        _walk_watched(run, run.watcher, config)
+    first = cast(Step, run.turn.next)
+    if isinstance(chunks := run.watcher, Chunks):
+        chunks.relay_events(run)
+        state = cast(State, snapshot(run))
+        chunks.relay(steps_graph(State, first).stream(state, config, stream_mode=chunks.graph_modes))
+        chunks.show_pause(run, snapshot(run))
     elif waiting.blocking():
-        steps_graph(Position).invoke({"next": run.turn.next}, config)
+        # With no mode it yields nothing, which costs less than the values that `invoke` would gather.
+        list(steps_graph(Position, first).stream({}, config, stream_mode=[]))
     else:
-        await steps_graph(Position).ainvoke({"next": run.turn.next}, config)
-
-
-def _walk_watched(run: Run, chunks: Chunks, config: RunnableConfig) -> None:
-    chunks.relay_events(run)
-    for mode, chunk in steps_graph(State).stream(snapshot(run), config, stream_mode=chunks.graph_modes):
-        chunks.add(mode, chunk)
-    chunks.show_pause(run, snapshot(run))
+        await steps_graph(Position, first).ainvoke({}, config)

@@ -6,21 +6,23 @@ travel inside the turn: they are stored with it, in any checkpointer, and go whe
 """
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.outputs import LLMResult
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs, var_child_runnable_config
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
 from ..core.errors import ConfigurationError, InputError
-from ..core.plain import plain
+from ..core.plain import JsonObject, plain
 from ..decision.briefing import Briefing
 from ..decision.layer import Chooser
 from ..state.calls import Delegated
 from ..state.choices import AgentAction, Choice, GraphPlan
 from ..state.run import Run, current_run
-from ..tools import Tool
+from ..tools import Tool, ToolOptions
 from .foreign import ReplayedSaver, answer_of, input_maker
 
 MAX_INTERRUPTS = 100
@@ -30,10 +32,16 @@ STRETCH_SECONDS = 3600.0
 class Interruption(Tool):
     """The approver may give the graph a `reply`. The graph would never see a change to anything else."""
 
-    def edited(self, asked: dict[str, Any], edit: dict[str, Any]) -> dict[str, Any]:
+    def edited(self, asked: JsonObject, edit: JsonObject) -> JsonObject:
         if any(key != "reply" and asked.get(key) != value for key, value in edit.items()):
             raise InputError('A graph\'s request cannot be edited; answer it with {"reply": ...}.')
         return asked | edit
+
+
+class _Opening(Tool):
+    """The first stretch. A graph's name does not tell whether it writes."""
+
+    guesses_its_effect = False
 
 
 @dataclass(slots=True)
@@ -44,18 +52,19 @@ class _Stretch:
 
 
 class GraphDriver(Chooser):
-    def __init__(self, graph: Any, name: str) -> None:
+    def __init__(self, graph: object, name: str) -> None:
         if not isinstance(graph, Pregel):
             hint = " Call its compile() first." if hasattr(graph, "add_node") else ""
             raise ConfigurationError(
                 f"{name!r} must be an agent, a flow or a compiled LangGraph graph; "
                 f"got {type(graph).__name__}.{hint}"
             )
-        self._graph, self._name, self._make_input = graph, name, input_maker(graph, name)
-        options: dict[str, Any] = {"retries": 1, "timeout": STRETCH_SECONDS}
-        self.start = Tool(f"{name}.start", self._stretch, **options)
-        self.ask = Interruption(f"{name}.interrupt", self._stretch, effect="write", **options)
-        self.go_on = Tool(f"{name}.continue", self._stretch, effect="write", **options)
+        self._graph = graph
+        self._make_input = input_maker(graph, name)
+        options: ToolOptions = {"retries": 1, "timeout": STRETCH_SECONDS}
+        self.start = _Opening(f"{name}.start", self._stretch, **options)
+        self.ask = Interruption(f"{name}.interrupt", self._stretch, **options | {"effect": "write"})
+        self.go_on = Tool(f"{name}.continue", self._stretch, **options | {"effect": "write"})
         self.tools = (self.start, self.ask, self.go_on)
 
     async def choose(self, run: Run, briefing: Briefing) -> Choice:
@@ -90,14 +99,17 @@ class GraphDriver(Chooser):
         asked = {"input": run.input, "number": number, "request": plan.request}
         return AgentAction(tool=self.ask.name, tool_input=asked)
 
-    async def _stretch(self, input: str, number: int = 0, request: Any = None, reply: Any = True) -> Any:
+    async def _stretch(
+        self, input: str, number: int = 0, request: object = None, reply: object = True
+    ) -> object:
         """Run the graph until it ends, which gives text, or is interrupted."""
         run = cast(Run, current_run())
         plan = _stored_plan(run)
         saver = ReplayedSaver(
             plan.checkpoints if plan else [], getattr(self._graph.checkpointer, "serde", None)
         )
-        graph, config = self._graph.copy({"checkpointer": saver}), _config(run)
+        graph = self._graph.copy({"checkpointer": saver})
+        config = _config(run)
         given = self._make_input(input)
         if number:
             given = Command(resume={plan.interrupt_id: reply}) if plan and plan.interrupt_id else None
@@ -122,7 +134,7 @@ def _was_approved(run: Run) -> bool:
     return any(call.state == Delegated(run.turn) and call.passed for call in calls)
 
 
-def _config(run: Run) -> Any:
+def _config(run: Run) -> RunnableConfig:
     """Keeps the caller's callbacks, but not its place in a graph: interrupts must stop here."""
     outer = var_child_runnable_config.get() or {}
     var_child_runnable_config.set(None)  # Only in this tool call's own copy of the context.
@@ -140,7 +152,7 @@ class _Usage(BaseCallbackHandler):
     def __init__(self, run: Run) -> None:
         self._run = run
 
-    def on_llm_end(self, response: Any, **_: Any) -> None:
+    def on_llm_end(self, response: LLMResult, **_: object) -> None:
         message = getattr(response.generations[0][0], "message", None)
         given = getattr(message, "usage_metadata", None) or {}
         self._run.usage["model_calls"] += 1

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ..core import waiting
 from ..core.errors import Aborted, InputError, SnowlandError, ThreadAccessError, ThreadBusyError
+from ..core.plain import Json
 from ..messages import Message
 from ..state.config import Config
 from ..state.records import Result
@@ -12,7 +13,7 @@ from ..state.run import Mode, Run
 from ..state.store import Opening, Session, Store, Vote
 from ..state.thread import Thread
 from ..state.turn import Turn
-from ..writes import approvals
+from ..writes import approvals, questions
 from . import consent, recovery, turns
 from .channel import Channel
 from .recovery import Unfinished
@@ -89,15 +90,25 @@ class Entries:
         seen = await waiting.call(approvals.open_request, self.store.approvals, thread_id, approval_id)
         async with await self._open(thread_id) as session:
             turn = await approvals.cast_vote(self.config, session, seen, vote)
-            decided = Unfinished(turn, [])
-            for left in await recovery.catch_up(self.config, session):
-                if left.turn is turn:
-                    decided = left
-                else:
-                    await recovery.close(self.config, session, left)
-            run = Run(self.config, session, turn, "resume")
-            run.listeners = (channel.listen, *run.listeners)
-            return await turns.complete(run, decided.decisions)
+            return await self._go_on(session, turn, channel)
+
+    async def reply(self, thread_id: str, hold_id: str, reply: Json, channel: Channel) -> Result:
+        """Answer a tool's `interrupt()`, and go on with the turn that waits for it."""
+        async with await self._open(thread_id) as session:
+            turn = questions.answer(session.thread, hold_id, reply)
+            await session.save()
+            return await self._go_on(session, turn, channel)
+
+    async def _go_on(self, session: Session, turn: Turn, channel: Channel) -> Result:
+        decided = Unfinished(turn, [])
+        for left in await recovery.catch_up(self.config, session):
+            if left.turn is turn:
+                decided = left
+            else:
+                await recovery.close(self.config, session, left)
+        run = Run(self.config, session, turn, "resume")
+        run.listeners = (channel.listen, *run.listeners)
+        return await turns.complete(run, decided.decisions)
 
     async def carry_on(self, thread_id: str, user_id: str | None, channel: Channel | None = None) -> Result:
         """Continue the thread's runs that died. With none, report its latest turn."""

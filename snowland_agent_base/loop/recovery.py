@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..core.plain import plain
+from ..messages import tool_message
 from ..state.calls import Call, Claimed, Delegated
 from ..state.config import Config
 from ..state.records import ApprovalRecord
@@ -50,9 +51,10 @@ async def _tell_of_settled_writes(config: Config, session: Session) -> None:
             continue
         outcome = await late_outcome(Run(config, session, Turn("", {}), "close"), effect)
         content = f"The outcome of this earlier call is now known. {worded(outcome)}"
-        thread.messages.append(
-            {"role": "tool", "content": content, "name": effect.tool, "tool_input": plain(effect.arguments)}
-        )
+        message = tool_message(content, effect.tool)
+        message["tool_input"] = plain(effect.arguments)
+        message["tool_call_id"] = f"{effect_id}_late"
+        thread.messages.append(message)
     thread.unknown_effect_ids = still_unknown
 
 

@@ -145,6 +145,8 @@ def _result_without_messages(run: Run) -> Result:
         "confirmation": confirmations.confirmation_of(turn) if turn.calls else None,
         "writes": [receipt.to_record() for receipt in run.thread.receipts_of(run.id)],
     }
+    if questions := turn.questions():
+        result["interrupts"] = questions
     if turn.report is not None:
         result["payload"] = turn.report["payload"]
         result["path"] = turn.report["path"]

@@ -181,6 +181,10 @@ class Call:
         """Its request to staff, once that has been made."""
         return next((hold.record for hold in self.holds if hold.record is not None), None)
 
+    @property
+    def has_met_a_gate(self) -> bool:
+        return any(hold.audience != "graph" for hold in self.holds)
+
     def has_passed(self, audience: Audience) -> bool:
         return any(hold.audience == audience for hold in self.passed)
 

@@ -197,6 +197,13 @@ class FlowReport(TypedDict):
     action: str | None
 
 
+class Question(TypedDict):
+    """What a tool has asked with LangGraph's `interrupt(value)`."""
+
+    id: str
+    value: object
+
+
 class Result(TypedDict):
     """What came of one message. `answer` is None while the turn waits for approval."""
 
@@ -219,6 +226,7 @@ class Result(TypedDict):
     approvals: list[ApprovalRecord]
     confirmation: Confirmation | None
     writes: list[WriteRecord]
+    interrupts: NotRequired[list[Question]]
     payload: NotRequired[JsonObject]
     path: NotRequired[list[str]]
     action: NotRequired[str | None]

@@ -139,6 +139,9 @@ class Effects(Protocol):
     def release(self, call_id: str) -> None:
         """Free the keys of a call that ends with no effect of its own."""
 
+    def give_back(self, effect_id: str, is_in_doubt: bool) -> None:
+        """Undo the claim of a write that stopped before it acted. An earlier doubt about it stays."""
+
     def claim(self, lease: Lease, write: Write) -> None:
         """Durably mark a write as started, or raise `ThreadBusyError` if the lease has been lost."""
 

@@ -10,7 +10,7 @@ from ..core.text import storable
 from ..messages import Attachment, Message, Wire, aside, user_message
 from .calls import Call, Delegated, Held
 from .choices import AgentAction, Choice, Plan
-from .records import Degraded, FlowReport, Observation, Route, StepRecord, Usage
+from .records import Degraded, FlowReport, Observation, Question, Route, StepRecord, Usage
 
 Step = Literal["perceive", "decide", "approve", "act", "respond"]
 #: Where a turn stands: before a step, waiting for someone, or at its end.
@@ -52,6 +52,8 @@ class Turn:
     until: Literal["answer", "one_decision"] = "answer"
     attachments: list[Attachment] = field(default_factory=list)
     output_type: OutputType | None = None
+    #: The id and checksum by which a graph knows the input. They are stored on its message.
+    origin: tuple[str, int] | None = None
 
     #: When the message came, and the confirmation whose button it stands for. Neither is stored.
     sent_at: float = field(default_factory=time.time)
@@ -106,6 +108,11 @@ class Turn:
     def held_calls(self) -> list[Call]:
         return [call for call in self.all_calls() if isinstance(call.state, Held)]
 
+    def questions(self) -> list[Question]:
+        """What its tools have asked with `interrupt()`, and wait for."""
+        holds = [call.holds[-1] for call in self.held_calls()]
+        return [{"id": hold.id, "value": hold.question} for hold in holds if hold.audience == "graph"]
+
     def identify(self, run_id: str) -> None:
         """Take the id that its caller chose."""
         self.id = run_id
@@ -119,6 +126,11 @@ class Turn:
         self.messages.append(user_message(text))
         if self.attachments:
             self.messages[-1]["attachments"] = self.attachments
+        if self.origin is not None:
+            self.messages[-1]["id"], self.messages[-1]["checksum"] = self.origin
+
+    def label(self, message_id: str, checksum: int) -> None:
+        self.origin = (message_id, checksum)
 
     def attach(self, attachments: list[Attachment]) -> None:
         self.attachments += attachments
@@ -220,6 +232,7 @@ class Turn:
                 "content": wording,
                 "name": call.tool,
                 "tool_input": plain(call.arguments),
+                "tool_call_id": call.id,
                 "_round": self.round,
                 "_wire": call.wire or {},
             }

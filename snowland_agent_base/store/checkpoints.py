@@ -18,7 +18,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 from uuid import UUID
 
-from ..core.errors import FormatVersionError, LedgerError
+from ..core.errors import FormatVersionError, InputError, LedgerError
 from ..core.plain import JsonObject, to_json
 from ..core.text import storable
 from ..messages import Message
@@ -26,8 +26,8 @@ from ..state.thread import Thread
 from ..state.turn import Position
 from . import codec, format_1
 from .checkpointer import Checkpointer
+from .heads import Saved
 
-CHANNEL = "snowland"
 PAGE_LENGTH = 32
 
 
@@ -37,6 +37,8 @@ class StoredThread:
 
     thread: Thread
     head: str | None = None
+    #: The checkpoint before `head`.
+    parent: str | None = None
     saved_at: str = ""
     page: str | None = None
     records_since_page: int = 0
@@ -49,47 +51,45 @@ class StoredThread:
     #: Where each open turn stood when it was stored.
     positions: list[Position] = field(default_factory=list)
 
-    def advance(self, checkpoint_id: str, saved_at: str, is_page: bool) -> None:
-        self.head = checkpoint_id
-        self.saved_at = saved_at
+    def advance(self, saved: Saved, is_page: bool) -> None:
+        self.head = saved.id
+        self.parent = saved.parent_id
+        self.saved_at = saved.saved_at
         self.messages = self.thread.messages
         self.message_count = len(self.thread.messages)
         self.records_since_page += 1
         if is_page:
-            self.page = checkpoint_id
+            self.page = saved.id
             self.records_since_page = 0
             self.message_count_at_page = self.message_count
 
 
 class _Found(NamedTuple):
-    checkpoint_id: str
-    saved_at: str
+    saved: Saved
     record: JsonObject
 
 
-def _address(thread_id: str, checkpoint_id: str | None = None) -> JsonObject:
-    address = {"thread_id": thread_id, "checkpoint_ns": ""}
-    if checkpoint_id:
-        address["checkpoint_id"] = checkpoint_id
-    return {"configurable": address}
-
-
 def load(
-    checkpointer: Checkpointer, thread_id: str, user_id: str | None, known: StoredThread | None = None
+    checkpointer: Checkpointer,
+    thread_id: str,
+    user_id: str | None,
+    known: StoredThread | None = None,
+    at: str | None = None,
 ) -> StoredThread:
-    """Read a thread. With `known`, read only what other workers have added since."""
+    """Read a thread, or what it was `at` a checkpoint. With `known`, read only what has been added since."""
     chain: list[_Found] = []
-    found = checkpointer.call("get_tuple", _address(thread_id))
-    while found is not None:
-        checkpoint = found.checkpoint
-        if known is not None and checkpoint["id"] == known.head:
+    saved = checkpointer.latest(thread_id) if at is None else checkpointer.get(thread_id, at)
+    if saved is None and at is not None:
+        raise InputError(f"Thread {thread_id!r} has no checkpoint {at!r}.")
+    while saved is not None:
+        if known is not None and saved.id == known.head:
             return _replayed(known, chain)
-        record = _record(checkpoint["channel_values"].get(CHANNEL), thread_id)
-        chain.append(_Found(checkpoint["id"], checkpoint["ts"], record))
+        record = _record(saved.record, thread_id)
+        chain.append(_Found(saved, record))
         if record["base"] is None:
             break
-        found = checkpointer.call("get_tuple", _address(thread_id, record["base"]))
-        if found is None:
+        saved = checkpointer.get(thread_id, record["base"])
+        if saved is None:
             raise LedgerError(
                 f"Thread {thread_id!r} has lost older checkpoints that its history builds on. "
                 "Prune with the agent's prune(), never in the checkpointer itself."
@@ -97,11 +97,7 @@ def load(
     return _replayed(StoredThread(Thread(thread_id, user_id)), chain)
 
 
-def _record(text: object, thread_id: str) -> JsonObject:
-    if not isinstance(text, str):
-        raise LedgerError(
-            f"Thread {thread_id!r} in this checkpointer belongs to another graph; use another id."
-        )
+def _record(text: str, thread_id: str) -> JsonObject:
     record: JsonObject = json.loads(text)
     if record["format"] > codec.FORMAT:
         raise FormatVersionError(
@@ -115,14 +111,14 @@ def _replayed(stored: StoredThread, newest_first: list[_Found]) -> StoredThread:
     if not newest_first:
         return stored
     thread = stored.thread
-    for checkpoint_id, saved_at, record in reversed(newest_first):
+    for saved, record in reversed(newest_first):
         if record["page"]:
             del thread.messages[stored.message_count_at_page if record["base"] else 0 :]
         thread.user_id = record["user_id"]
         thread.messages += record["messages"]
         entries = stored.entries | {name: to_json(entry) for name, entry in record["state"].items()}
         stored.entries = {name: entries[name] for name in record["keys"]}
-        stored.advance(checkpoint_id, saved_at, record["page"])
+        stored.advance(saved, record["page"])
     decoded = {name: json.loads(text) for name, text in stored.entries.items()}
     if newest_first[0].record["format"] == 1:
         decoded = format_1.upgraded(decoded)
@@ -141,21 +137,12 @@ def save(checkpointer: Checkpointer, stored: StoredThread, epoch: int) -> None:
     is_page = not is_append or stored.records_since_page + 1 >= PAGE_LENGTH
     after_head = UUID(stored.head).int + 1 if stored.head else 0
     checkpoint_id = str(UUID(int=max(epoch << 64, after_head)))
-    saved_at = datetime.now(UTC).isoformat()
-    checkpoint = {
-        "v": 4,
-        "id": checkpoint_id,
-        "ts": saved_at,
-        "channel_values": {CHANNEL: _record_text(stored, entries, is_append, is_page)},
-        "channel_versions": {CHANNEL: checkpoint_id},
-        "versions_seen": {},
-        "updated_channels": [CHANNEL],
-    }
-    metadata = {"source": "loop", "step": len(thread.messages), "parents": {}}
-    checkpointer.call("put", _address(thread.id, stored.head), checkpoint, metadata, {CHANNEL: checkpoint_id})
+    record = _record_text(stored, entries, is_append, is_page)
+    saved = Saved(checkpoint_id, stored.head, datetime.now(UTC).isoformat(), record)
+    checkpointer.put(thread.id, saved, step=len(thread.messages))
     stored.entries = entries
     stored.positions = [turn.next for turn in thread.turns]
-    stored.advance(checkpoint_id, saved_at, is_page)
+    stored.advance(saved, is_page)
 
 
 def _record_text(stored: StoredThread, entries: dict[str, str], is_append: bool, is_page: bool) -> str:

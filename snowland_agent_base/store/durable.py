@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from datetime import datetime
 from functools import partial
-from typing import Any, Self, TypeVar, TypeVarTuple
+from typing import Self, TypeVar, TypeVarTuple, cast
 
 from ..core import waiting
 from ..core.plain import new_id
@@ -139,7 +139,7 @@ class DurableSession:
         self.recorder = SessionRecorder(store.events, self.thread)
         self._stored: StoredThread | None = None  # None until it has been loaded.
         self._lease: Lease | None = None
-        self._interrupted_call: Future[Any] | None = None
+        self._interrupted_call: Future[object] | None = None
 
     def acquire(self) -> bool:
         self.store.checkpointer.open()  # This comes first, since it can take longer than a lease lasts.
@@ -177,7 +177,7 @@ class DurableSession:
         try:
             await waiting.wait_for(job)
         except BaseException:
-            self._interrupted_call = job
+            self._interrupted_call = cast(Future[object], job)
             raise
         return job.result()
 
@@ -193,7 +193,7 @@ class DurableSession:
     def erase(self) -> None:
         """Blocking. Delete the checkpoints alone."""
         thread_id = self.thread.id
-        self.store.checkpointer.call("delete_thread", thread_id)
+        self.store.checkpointer.delete(thread_id)
         self.store.cached.take(thread_id)
         self.store.events.forget(thread_id)
         self._stored = StoredThread(Thread(thread_id, None))

@@ -161,6 +161,12 @@ class EffectTable:
     def release(self, call_id: str) -> None:
         self._keys.release(call_id)
 
+    def give_back(self, effect_id: str, is_in_doubt: bool) -> None:
+        if is_in_doubt:
+            self.record(effect_id, "unknown", None, "An earlier attempt may have been carried out")
+        else:
+            self._run("DELETE FROM snowland_effects WHERE id = ? AND status = 'started'", (effect_id,))
+
     def claim(self, lease: Lease, write: Write) -> None:
         described = (
             write.user_id,

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from ..core.errors import ConfigurationError
-from . import approvals, attachments, directory, effects, events, handoffs, leases
+from . import approvals, attachments, directory, effects, events, handoffs, heads, leases
 from .database import Database, Postgres, Row, open_database
 from .effects import EffectTable
 from .sealing import Sealer
@@ -38,6 +38,7 @@ MIGRATIONS = [
         *approvals.SCHEMA,
         *handoffs.SCHEMA,
         *events.SCHEMA,
+        *heads.SCHEMA,
     ],
 ]
 
@@ -63,6 +64,7 @@ class Ledger:
         self.sealer = Sealer()
         self._installed = False
         self.leases = leases.Leases(self._run, lease_seconds if self.database.shared else None)
+        self.heads = heads.Heads(self._run, self.sealer)
         self.directory = directory.Directory(self._run, self.sealer)
         self.effects = EffectTable(self._run, self.leases, self.sealer)
         self.approvals = approvals.ApprovalTable(self._run, self.sealer, self.effects)

@@ -121,6 +121,12 @@ class Signature:
         return _resolve(hint, {"ToolContext": ToolContext, **names}, parameter.name)
 
     def parameters(self) -> ModelParameters:
+        for name, hint in self._hints.items():
+            if getattr(hint, "__name__", None) == "ToolRuntime":
+                raise ConfigurationError(
+                    f"Only a tool made with LangChain's @tool gets a ToolRuntime; give {name!r} the type "
+                    "ToolContext instead."
+                )
         if len(self._visible) == 1:
             name = self._visible[0].name
             hint = self._hints[name]

@@ -24,6 +24,7 @@ from ..core.plain import JsonObject, as_list, plain
 from . import wording
 from .guessing import guess_effect
 from .json_schema import ArgumentError, SchemaParameters
+from .langchain import function_of
 from .signature import ModelParameters, Signature, ToolContext
 from .wording import Wording
 
@@ -335,17 +336,11 @@ def as_tool(source: Any, /, name: str | None = None, **options: Unpack[ToolOptio
 def _from_langchain(source: Any, name: str | None, options: ToolOptions) -> Tool:
     from langchain_core.utils.function_calling import convert_to_openai_tool
 
-    def call(**arguments: Any) -> Any:
-        return source.invoke(arguments)
-
-    async def acall(**arguments: Any) -> Any:
-        return await source.ainvoke(arguments)
-
-    async_only = getattr(source, "coroutine", None) and not getattr(source, "func", None)
+    function = function_of(source)
     # The tool's own model validates again when it runs; its schema is what the model may send.
     parameters = convert_to_openai_tool(source)["function"].get("parameters", {})
     defaults: ToolOptions = {"description": source.description, "parameters": parameters}
-    return Tool(name or source.name, acall if async_only else call, **defaults | options)
+    return Tool(name or source.name, function, **defaults | options)
 
 
 @overload

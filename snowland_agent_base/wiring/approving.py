@@ -1,6 +1,6 @@
 """The methods with which requests are listed, decided and withdrawn, on an agent that can pause."""
 
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypedDict, Unpack
@@ -8,12 +8,17 @@ from typing import TypedDict, Unpack
 from ..core import waiting
 from ..core.errors import ApprovalError, InputError
 from ..core.inputs import Id, checked_id, required_id
+from ..core.plain import plain
 from ..desk import withdrawal
 from ..desk.threads import existing_thread, ledger_of
+from ..loop.channel import Channel
 from ..state.records import ApprovalRecord, Decision, Result
+from ..state.store import Vote
 from ..store.approvals import ApprovalFilter, ApprovalTable
 from ..store.paging import Page
 from ..writes import votes
+from ..writes.approvals import open_request
+from . import decisions
 from .config import Wiring
 from .stream import Stream, Work
 
@@ -49,7 +54,8 @@ class ApprovalMethods:
 
         `decision` is True, False, or `{"approved": bool, "tool_input": {...}, "reason": "..."}`. Give
         `approval_id` wherever a decision may be delivered twice, and `version` wherever someone else may
-        have edited the arguments since the approver read them.
+        have edited the arguments since the approver read them. LangChain's `{"decisions": [...]}` decides
+        all that wait. Where a tool waits in `interrupt()`, `decision` is its reply, and may be any JSON.
         """
         stream: Stream[Result] = Stream(self._resumption(decision, thread_id, **ballot), is_async=False)
         waiting.finish(stream.run_to_end())
@@ -75,15 +81,51 @@ class ApprovalMethods:
     ) -> Work:
         if version is not None and type(version) is not int:
             raise InputError(f"`version` must be the number in the request's record; got {version!r:.40}.")
-        vote = replace(
-            votes.parse_decision(decision),
+        signed = partial(
+            replace,
             approver=checked_id(approver, "approver"),
             roles=votes.checked_roles(roles),
             version=version,
         )
         self.wiring.check()
         thread = required_id(thread_id, "thread_id")
-        return partial(self.wiring.entries.resume, thread, checked_id(approval_id, "approval_id"), vote)
+        return partial(self._deliver, decision, signed, thread, checked_id(approval_id, "approval_id"))
+
+    async def _deliver(
+        self,
+        decision: object,
+        signed: Callable[[Vote], Vote],
+        thread_id: str,
+        hold_id: str | None,
+        channel: Channel,
+    ) -> Result:
+        entries = self.wiring.entries
+        if question_id := await waiting.call(self._question_meant, thread_id, hold_id):
+            return await entries.reply(thread_id, question_id, plain(decision), channel)
+        answers: Sequence[tuple[str | None, object]] = [(hold_id, decision)]
+        if decisions.is_langchains(decision):
+            answers = decisions.decisions_for(await waiting.call(self._meant, thread_id, hold_id), decision)
+        for approval_id, answer in answers:
+            vote = signed(votes.parse_decision(answer))
+            result = await entries.resume(thread_id, approval_id, vote, channel)
+        return result
+
+    def _meant(self, thread_id: str, approval_id: str | None) -> list[ApprovalRecord]:
+        """The request that is named, or else all that wait. There is at least one."""
+        pending = [] if approval_id else self.pending_approvals(thread_id)
+        return pending or [open_request(self._approvals, thread_id, approval_id)]
+
+    def _question_meant(self, thread_id: str, hold_id: str | None) -> str | None:
+        """The id of the `interrupt()` that an answer is for, or None if it is for an approval."""
+        if hold_id is not None and self.get_approval(hold_id) is not None:
+            return None
+        thread = self.wiring.store.read(thread_id)
+        asked = [question["id"] for turn in (thread.turns if thread else ()) for question in turn.questions()]
+        if hold_id is not None or not asked:
+            return hold_id if hold_id in asked else None
+        if len(asked) > 1 or self.pending_approvals(thread_id):
+            raise ApprovalError("Several calls wait on this thread; name one with approval_id.", "ambiguous")
+        return asked[0]
 
     def withdraw(self, approval_id: str, *, user_id: Id | None = None) -> ApprovalRecord:
         """Take a request back for its customer, who is told so. With `user_id`, it must be that user's."""

@@ -14,7 +14,7 @@ from ..core.feed import Feed
 from ..core.plain import JsonObject
 from ..core.workers import fire
 from ..loop.channel import Channel, Reply
-from ..state.records import ApprovalRecord, Event, Result
+from ..state.records import Event, Result
 
 Work = Callable[[Channel], Coroutine[Any, Any, Result]]
 Output = TypeVar("Output", bound=Result | Awaitable[Result], default=Result, covariant=True)
@@ -22,10 +22,10 @@ Output = TypeVar("Output", bound=Result | Awaitable[Result], default=Result, cov
 
 @dataclass(frozen=True)
 class Interrupt:
-    """An approval that the run waits for. `value` is its record."""
+    """What the run waits for. `value` is an approval's record, or what a tool gave to `interrupt()`."""
 
     id: str
-    value: ApprovalRecord
+    value: Any
 
 
 class _FinishedOutput(dict[str, object]):
@@ -76,8 +76,10 @@ class Stream(Generic[Output]):
 
     @property
     def interrupts(self) -> list[Interrupt]:
-        """The approvals that the run waits for."""
-        return [Interrupt(approval["id"], approval) for approval in self._finished()["approvals"]]
+        """The approvals and the tools' questions that the run waits for."""
+        result = self._finished()
+        questions = [Interrupt(each["id"], each["value"]) for each in result.get("interrupts", ())]
+        return [Interrupt(approval["id"], approval) for approval in result["approvals"]] + questions
 
     @property
     def messages(self) -> Feed[Reply]:

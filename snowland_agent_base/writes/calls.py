@@ -13,7 +13,8 @@ from ..state.records import Observation, as_observation, failed, succeeded
 from ..state.run import Run, active_run, log
 from ..state.store import Effect
 from ..tools import ArgumentError, Invocation
-from . import commands, effects, gates, receipts
+from ..tools.langchain import Interrupted
+from . import commands, effects, gates, questions, receipts
 from .delegation import SubAgent
 from .outcomes import capped, forget_reads, outcome_of, refusal
 
@@ -87,8 +88,9 @@ def _validated(run: Run, call: Call, name: str, arguments: JsonObject) -> Invoca
     except ArgumentError as error:
         return failed(name, str(error), "invalid")
     call.restate(name, validated.json)
-    effect = gates.effect_behind_a_gate(tool) if call.holds else tool.effect
-    return Invocation(tool, validated, effect, call.id, run.abort)
+    effect = gates.effect_behind_a_gate(tool) if call.has_met_a_gate else tool.effect
+    replies = [hold.reply for hold in call.passed if hold.audience == "graph"]
+    return Invocation(tool, validated, effect, call.id, run.abort, replies=replies)
 
 
 async def _through_middleware(
@@ -107,7 +109,7 @@ async def _through_middleware(
         final = _as_passed(run, call, invocation, passed)
         return await _through_gates(run, call, final) if isinstance(final, Invocation) else final
 
-    is_gated = bool(call.holds) or any(call.tool in each.agent.approval_tools for each in run.lineage())
+    is_gated = call.has_met_a_gate or any(call.tool in each.agent.approval_tools for each in run.lineage())
     effect = (invocation.tool.declared_effect or "write") if is_gated else invocation.effect
     shown = ToolCall(call.tool, plain(call.arguments), call.id, effect, call.arguments_are_final)
     outcome = await run.config.middleware.tool(run, shown, proceed)
@@ -153,6 +155,8 @@ async def _execute(run: Run, call: Call, invocation: Invocation) -> Observation:
         work = run.config.tools.perform(invocation)
     try:
         observation = await work
+    except Interrupted as interrupted:
+        observation = await questions.ask(run, call, invocation, interrupted.question)
     finally:
         if may_write:
             run.facts.may_have_written = True

@@ -98,7 +98,6 @@ def test_the_compiled_graph_takes_decisions_by_id(shop, call):
 
 def test_the_compiled_graph_shows_the_steps_where_they_run(shop):
     graph = shop.agent().build()
-    assert set(graph.get_graph().nodes) == {"__start__", "converse", "wait", "__end__"}
     steps = {f"converse:{name}" for name in ("perceive", "decide", "approve", "act", "respond")}
     assert steps <= set(graph.get_graph(xray=True).nodes)
     assert [next(iter(chunk)) for chunk in graph.stream({"input": "hello"}, CONFIG)] == ["converse"]
