@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any
 
 from ..core.plain import to_json
 from ..core.text import estimate_tokens
@@ -43,15 +42,20 @@ def summarise(newest_first: Sequence[Row]) -> str:
 def _recallable(newest_first: Sequence[Row]) -> Iterator[Row]:
     # A turn that a provider's moderation refused would get every later prompt refused too.
     withheld = {e["run_id"] for e in newest_first if e["kind"] == "answer" and e["data"].get("withheld")}
+    # An entry that was read from the event log after a crash may be stored later than it happened.
+    forgotten_at = max((entry["time"] for entry in newest_first if entry["kind"] == FORGET), default=0)
     for entry in newest_first:
         if entry["kind"] == FORGET:
             return
+        if entry["time"] < forgotten_at:
+            continue
         if (entry["kind"] in _SHOWN or entry["kind"] not in KINDS) and entry["run_id"] not in withheld:
             yield entry
 
 
 def _line(entry: Row) -> str:
-    kind, data = entry["kind"], entry["data"]
+    kind = entry["kind"]
+    data = entry["data"]
     names = _SHOWN.get(kind) or list(data)[:4]
     shown = {name[:30]: _short(data[name]) for name in names if data.get(name) is not None}
     if kind == "outcome" and "status" in shown:  # "Not a success" would misread an unknown outcome.
@@ -62,6 +66,6 @@ def _line(entry: Row) -> str:
     return " ".join(line.split()).replace("<", "‹").replace(">", "›")
 
 
-def _short(value: Any) -> Any:
+def _short(value: object) -> object:
     text = value if isinstance(value, str) else to_json(value)
     return value if len(text) <= _VALUE_CHARACTERS else f"{text[:_VALUE_CHARACTERS]}…"

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
 
 from ..tools import Tool
 from .panels import Panels
@@ -13,7 +12,7 @@ from .store import Store
 class FixedPanels(Panels):
     """`recipes` are by id. The agent gets no panel tools, so its prompt stays as it is."""
 
-    def __init__(self, location: str | os.PathLike[str], recipes: Mapping[str, Mapping[str, Any]]) -> None:
+    def __init__(self, location: str | os.PathLike[str], recipes: Mapping[str, Mapping[str, object]]) -> None:
         self._recipes = {panel_id: Recipe.model_validate(recipe) for panel_id, recipe in recipes.items()}
         super().__init__(location)
 

@@ -1,7 +1,6 @@
 """What a panel is made of, and its limits."""
 
 import re
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -43,14 +42,14 @@ class Column(_Titled):
 
 class Recipe(_Titled):
     tool: str = Field(description="The read-only tool that gives the data.")
-    arguments: dict[str, Any] = Field(default={}, description="That tool's arguments.")
+    arguments: dict[str, object] = Field(default={}, description="That tool's arguments.")
     transform: str = "rows"
     columns: list[Column] = Field(default=[], max_length=MAX_COLUMNS, description="By default, every field.")
     rows_key: str = Field(default="", description="Only if the result holds several lists: the one to use.")
 
     @field_validator("arguments")
     @classmethod
-    def _is_small(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+    def _is_small(cls, arguments: dict[str, object]) -> dict[str, object]:
         if len(to_json(arguments)) > MAX_ARGUMENT_CHARACTERS:
             raise ValueError(f"they are larger than {MAX_ARGUMENT_CHARACTERS:,} characters of JSON")
         return arguments

@@ -5,17 +5,16 @@ import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
-from typing import Any
 
 from .recipe import PanelError
 
 MAX_SOURCE_ROWS = 20_000
 _MAX_NESTING = 3
 
-Fields = dict[str, Any]
+Fields = dict[str, object]
 
 
-def decoded(result: Any) -> Any:
+def decoded(result: object) -> object:
     """Tools that speak a protocol often return their JSON as text."""
     if isinstance(result, str) and result.lstrip()[:1] in ("[", "{"):
         with suppress(ValueError, RecursionError):
@@ -23,7 +22,7 @@ def decoded(result: Any) -> Any:
     return result
 
 
-def as_record(value: Any) -> Fields | None:
+def as_record(value: object) -> Fields | None:
     """The fields of a dict, model, dataclass, named tuple or database row; None for anything else."""
     if isinstance(value, Mapping):
         return {str(key): item for key, item in value.items()}
@@ -33,7 +32,9 @@ def as_record(value: Any) -> Fields | None:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if hasattr(value, "_asdict"):
         return dict(value._asdict())
-    return as_record(dict(value)) if hasattr(value, "keys") and not hasattr(value, "columns") else None
+    if hasattr(value, "keys") and hasattr(value, "__getitem__") and not hasattr(value, "columns"):
+        return {str(key): value[key] for key in value.keys()}  # noqa: SIM118  A row iterates over its values.
+    return None
 
 
 def list_keys(record: Fields) -> list[str]:
@@ -42,7 +43,7 @@ def list_keys(record: Fields) -> list[str]:
     return [key for key, value in lists if not value or as_record(value[0]) is not None]
 
 
-def rows_of(data: Any, key: str) -> list[Fields]:
+def rows_of(data: object, key: str) -> list[Fields]:
     if key:
         record = as_record(data) or {}
         if key not in record:
@@ -54,19 +55,19 @@ def rows_of(data: Any, key: str) -> list[Fields]:
     return [_row(item) for item in items]
 
 
-def _items(data: Any) -> Iterable[Any]:
+def _items(data: object) -> Iterable[object]:
     if data is None or (isinstance(data, Mapping) and not data):
         return ()
     if isinstance(data, Mapping) and all(isinstance(value, Mapping) for value in data.values()):
         return ({"key": key, **value} for key, value in data.items())
-    if hasattr(data, "columns") and hasattr(data, "to_dict"):  # A pandas frame.
+    if hasattr(data, "columns") and hasattr(data, "head"):  # A pandas frame.
         return list(data.head(MAX_SOURCE_ROWS + 1).to_dict("records"))
     if as_record(data) is not None or isinstance(data, str | bytes) or not isinstance(data, Iterable):
         return (data,)
     return data
 
 
-def _row(item: Any) -> Fields:
+def _row(item: object) -> Fields:
     record = as_record(item)
     if record is not None:
         return flattened(record)

@@ -1,9 +1,7 @@
 """Reading a panel's data: under the same guards as the agent's own calls, but never from a cache."""
 
-from typing import Any
-
 from ..core.errors import describe
-from ..core.plain import new_id, plain
+from ..core.plain import JsonObject, new_id, plain
 from ..state.middleware import ToolCall
 from ..state.records import Observation, as_observation
 from ..state.run import Run, active_run
@@ -15,7 +13,7 @@ from .rows import listed
 PANEL_TOOLS = ("create_panel", "list_panels", "show_panel", "archive_panel")
 
 
-async def read(run: Run, recipe: Recipe, *, is_new: bool) -> Any:
+async def read(run: Run, recipe: Recipe, *, is_new: bool) -> object:
     """The tool's whole result. The rules are applied on every read, since tools and gates change."""
     toolbox = run.config.tools
     tools = toolbox.offered(run) if is_new else toolbox.everything()
@@ -43,7 +41,7 @@ async def read(run: Run, recipe: Recipe, *, is_new: bool) -> Any:
     return observation["result"]
 
 
-def _invocation(usable: dict[str, Tool], name: str, arguments: dict[str, Any]) -> Invocation:
+def _invocation(usable: dict[str, Tool], name: str, arguments: JsonObject) -> Invocation:
     if name not in usable:
         raise PanelError(
             f"A panel needs a tool with effect 'read', and {name[:100]!r} is not one. "

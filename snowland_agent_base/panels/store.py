@@ -1,11 +1,11 @@
 """The recipes in their database. Every statement names the owner."""
 
 import json
-from typing import Any
 
-from ..core.plain import plain, to_json
+from ..core.plain import JsonObject, plain, to_json
 from ..core.text import storable
 from ..store.database import Database, Row
+from ..store.erasing import scrub
 from .recipe import PanelError, PanelNotFoundError, Recipe
 
 MAX_PANELS = 50
@@ -22,12 +22,28 @@ MIGRATIONS = [
 ]
 
 
+def _described(row: Row) -> JsonObject:
+    return {"id": row["id"], **json.loads(row["recipe"]), "created_at": row["created_at"]}
+
+
 class Store:
-    """`owner` is a user's id, or "" for runs without one."""
+    """`owner` is `Run.owner`, or "" where that is None."""
 
     def __init__(self, database: Database) -> None:
         database.install("panels", MIGRATIONS)
-        self._run, self.close = database.run, database.close
+        self._database = database
+        self._run = database.run
+
+    def close(self) -> None:
+        self._database.close()
+
+    def export(self, owner: str) -> list[JsonObject]:
+        rows = self._run("SELECT * FROM snowland_panels WHERE owner = ? ORDER BY created_at", (owner,))
+        return [{**_described(row), "archived_at": row["archived_at"]} for row in rows]
+
+    def erase(self, owner: str) -> None:
+        self._run("DELETE FROM snowland_panels WHERE owner = ?", (owner,))
+        scrub(self._database)
 
     def add(self, owner: str, panel_id: str, recipe: Recipe) -> None:
         """Safe to repeat with the same id."""
@@ -46,11 +62,8 @@ class Store:
         query = "SELECT * FROM snowland_panels WHERE owner = ? AND slot IS NOT NULL ORDER BY created_at, slot"
         return self._run(query, (owner,))
 
-    def describe(self, owner: str) -> list[dict[str, Any]]:
-        return [
-            {"id": row["id"], **json.loads(row["recipe"]), "created_at": row["created_at"]}
-            for row in self._live(owner)
-        ]
+    def describe(self, owner: str) -> list[JsonObject]:
+        return [_described(row) for row in self._live(owner)]
 
     def get(self, owner: str, panel_id: str) -> Recipe:
         query = "SELECT recipe FROM snowland_panels WHERE owner = ? AND id = ? AND slot IS NOT NULL"

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
 
 from ..core.errors import describe
 from ..core.plain import as_text, plain
@@ -21,7 +20,7 @@ BUILT_IN = {
     "sum": "one row with the total of each column",
 }
 
-Transforms = Mapping[str, Callable[[Any], Any]]
+Transforms = Mapping[str, Callable[..., object]]
 
 _NUMBER = re.compile(r"\s*[+-]?\d{1,30}(\.\d{1,30})?\s*")
 
@@ -37,7 +36,7 @@ class _Formula:
                 self.names = variables_of(self.text)
         self.is_field = self.names == {self.text} and (self.text in fields or self.text not in CONSTANTS)
 
-    def value(self, row: Fields) -> Any:
+    def value(self, row: Fields) -> object:
         if self.is_field:
             return row.get(self.text)
         values = {
@@ -49,7 +48,7 @@ class _Formula:
             value = evaluate_expression(self.text, {name: _numeric(item) for name, item in values.items()})
         return _rounded(value)
 
-    def value_or_none(self, row: Fields) -> Any:
+    def value_or_none(self, row: Fields) -> object:
         try:
             return self.value(row)
         except ExpressionError:
@@ -72,7 +71,7 @@ class _Formula:
             raise PanelError(f"Column {self.title!r} has no value in any row. {problem}")
 
 
-def build(recipe: Recipe, result: Any, transforms: Transforms, *, is_new: bool) -> dict[str, Any]:
+def build(recipe: Recipe, result: object, transforms: Transforms, *, is_new: bool) -> dict[str, object]:
     """The table. A new recipe is checked against the data, and its `rows_key` is fixed for good."""
     try:
         rows = _transformed(recipe, decoded(result), transforms, is_new)
@@ -105,7 +104,7 @@ def check_transform(name: str, transforms: Transforms) -> None:
         )
 
 
-def _transformed(recipe: Recipe, data: Any, transforms: Transforms, is_new: bool) -> list[Fields]:
+def _transformed(recipe: Recipe, data: object, transforms: Transforms, is_new: bool) -> list[Fields]:
     own = transforms.get(recipe.transform)
     if own is not None:
         data = own(data)
@@ -122,7 +121,8 @@ def _likely_key(recipe: Recipe, record: Fields) -> str:
         return ""
     outer = dict.fromkeys(flattened(record))
     wanted = {name for column in recipe.columns for name in _Formula(column, outer).names}
-    inner = {name for key in keys for row in rows_of(record[key][:MAX_ROWS], "") for name in row}
+    samples = [value[:MAX_ROWS] for key in keys if isinstance(value := record[key], list | tuple)]
+    inner = {name for sample in samples for row in rows_of(sample, "") for name in row}
     if wanted and wanted <= outer.keys() and not wanted <= inner:
         return ""
     if len(keys) > 1:
@@ -130,32 +130,33 @@ def _likely_key(recipe: Recipe, record: Fields) -> str:
     return keys[0]
 
 
-def _operand(value: Any) -> Any:
+def _operand(value: object) -> object:
     if isinstance(value, Decimal):
         value = float(value) if value.is_finite() else None
     return None if isinstance(value, float) and not math.isfinite(value) else plain(value)
 
 
-def _numeric(value: Any) -> Any:
+def _numeric(value: object) -> object:
     if isinstance(value, str) and _NUMBER.fullmatch(value):
         return float(value) if "." in value else int(value)
     return value
 
 
-def _rounded(value: Any) -> Any:
+def _rounded(value: object) -> object:
     return float(f"{value:.15g}") if isinstance(value, float) else value
 
 
-def _total(values: list[Any]) -> Any:
+def _total(values: list[object]) -> object:
     """Empty cells are skipped, as in SQL. A column that holds anything else but numbers has no total."""
-    numbers = [_numeric(_operand(value)) for value in values if value is not None]
-    if not all(isinstance(number, int | float) for number in numbers):
+    cells = [_numeric(_operand(value)) for value in values if value is not None]
+    numbers = [cell for cell in cells if isinstance(cell, int | float)]
+    if len(numbers) < len(cells):
         return None
     total = sum(Decimal(repr(number + 0)) for number in numbers)  # In decimal, so that cents add up.
     return int(total) if all(isinstance(number, int) for number in numbers) else float(total)
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     """Text, a finite number, a boolean or None."""
     exact = isinstance(value, Decimal) and value.is_finite() and Decimal(repr(float(value))) != value
     value = str(value) if exact else _operand(value)  # Text keeps the digits that a float would lose.

@@ -13,7 +13,7 @@ from ..store.ledger import Ledger
 class UserData(Protocol):
     """A part of an agent that keeps something of its users outside their threads and the ledger.
 
-    A feature joins with `agent.wiring.user_data["its name"] = self`. A rule that has these two methods
+    A feature joins with `agent.wiring.join("its name", self)`. A rule that has these two methods
     joins by itself, under its `name`. Both are given the ids of all the user's threads, and both may block.
     """
 

@@ -11,6 +11,7 @@ from ..core.plain import JsonObject, plain
 from ..state.store import Opening
 from ..store import erasing
 from ..store.directory import ThreadCursor, ThreadRecord
+from ..writes.delegation import SubAgent
 from .config import Wiring
 from .user_data import UserData
 
@@ -89,9 +90,21 @@ class Users:
         return records
 
     def _parts(self) -> dict[str, UserData]:
-        rules = {rule.name: rule for rule in self.wiring.rules if isinstance(rule, UserData)}
-        memory = {"memory": self.wiring.recall} if self.wiring.recall else {}
-        return {**memory, **self.wiring.user_data, **rules}
+        parts: dict[str, UserData] = {}
+        _gather_parts(self.wiring, "", parts, set())
+        return parts
+
+
+def _gather_parts(wiring: Wiring, prefix: str, parts: dict[str, UserData], seen: set[Wiring]) -> None:
+    """Sub-agents and a flow's agents may have a memory or a journal of their own."""
+    seen.add(wiring)
+    memory = {"memory": wiring.recall} if wiring.recall else {}
+    rules = {rule.name: rule for rule in wiring.rules if isinstance(rule, UserData)}
+    own: dict[str, UserData] = {**memory, **wiring.user_data, **rules}
+    parts |= {prefix + name: part for name, part in own.items() if part not in parts.values()}
+    for name, tool in wiring.tools.everything().items():
+        if isinstance(tool, SubAgent) and isinstance(tool.config, Wiring) and tool.config not in seen:
+            _gather_parts(tool.config, f"{prefix}{name}/", parts, seen)
 
 
 def _checked_cursor(after: object) -> ThreadCursor | None:

@@ -213,7 +213,7 @@ async def test_a_locked_database_holds_up_neither_the_loop_nor_the_run(make_agen
 
 
 def test_entries_outlast_an_outage_and_an_overflow_leaves_a_mark(tmp_path, monkeypatch):
-    monkeypatch.setattr("snowland_agent_base.journal.writer.MAX_WAITING_CHARACTERS", 25_000)
+    monkeypatch.setattr("snowland_agent_base.journal.backlog.MAX_WAITING_CHARACTERS", 25_000)
     journal = Journal(tmp_path / "j.db")
     other = sqlite3.connect(tmp_path / "j.db", isolation_level=None)
     other.execute("ALTER TABLE snowland_journal RENAME TO away")

@@ -35,16 +35,16 @@ def test_the_database_refuses_to_change_an_entry(database_url):
 def test_a_newer_format_is_refused_untouched(kind, other, database_url, tmp_path):
     kind(database_url).close()
     with closing(open_database(database_url)) as database:
-        database.run("UPDATE snowland_versions SET version = 2")
+        database.run("UPDATE snowland_versions SET version = 9")
     before = [path.read_bytes() for path in tmp_path.glob("*.db")]
 
-    with pytest.raises(FormatVersionError, match=f"{kind.__name__.lower()}.*version 2"):
+    with pytest.raises(FormatVersionError, match=f"{kind.__name__.lower()}.*version 9"):
         kind(database_url)
 
     assert [path.read_bytes() for path in tmp_path.glob("*.db")] == before
     other(database_url).close()  # Its version is its own.
     with closing(open_database(database_url)) as database:
-        assert database.version(kind.__name__.lower()) == 2
+        assert database.version(kind.__name__.lower()) == 9
 
 
 WORKERS = """
