@@ -47,6 +47,7 @@ from .messages import user_message as user_message
 from .middleware import IdentifierGuard as IdentifierGuard
 from .middleware import Middleware as Middleware
 from .middleware import ModelRequest as ModelRequest
+from .middleware import Redact as Redact
 from .middleware import RunLimits as RunLimits
 from .middleware import SlidingWindow as SlidingWindow
 from .middleware import TokenBudget as TokenBudget

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from . import __version__
 from .core.errors import ConfigurationError, Pause, describe, require
 from .core.plain import as_text, plain, to_json
+from .core.redacting import masked
 from .core.text import excerpt
 from .decision.reply import text_of
 from .llm.endings import finish_reason
@@ -189,7 +190,7 @@ def _response(reply: Any) -> dict[str, Any]:
 
 
 def _bounded(value: Any) -> str:
-    return excerpt(as_text(plain(value)), MAX_CONTENT_CHARACTERS)
+    return excerpt(as_text(masked(plain(value))), MAX_CONTENT_CHARACTERS)
 
 
 def _said(role: str, text: str) -> dict[str, Any]:

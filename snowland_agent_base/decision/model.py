@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from ..core import waiting
 from ..core.errors import Aborted, ConfigurationError, ScriptError, describe
 from ..core.plain import JsonObject, to_json
+from ..core.redacting import vault_in_force
 from ..llm import errors
 from ..llm.endings import check_ending, finish_reason, is_good
 from ..llm.fallbacks import FallbackChatModel
@@ -20,6 +21,7 @@ from ..tools import Tool
 from . import direct
 from .binding import Binding
 from .chunks import join_chunks
+from .concealing import RevealedStream, concealed, revealed
 from .deadline import DeadlineError, Deadlines, call_within, wait_within
 from .prompt import render
 from .reply import text_of
@@ -89,6 +91,9 @@ class ModelCaller:
     async def _send(
         self, run: Run, request: ModelRequest, binding: Binding, shrink: int, is_side_call: bool = False
     ) -> AIMessage:
+        vault = vault_in_force.get()
+        if vault is not None:
+            request = concealed(request, vault)
         whole = (self.max_prompt_tokens or binding.budget) // shrink
         # However many tools there are, the conversation keeps a third.
         budget = max(whole - binding.tool_tokens * binding.native, whole // 3, 200)
@@ -113,7 +118,10 @@ class ModelCaller:
         gate = None
         if joined and not direct.is_cached(binding.bare):
             gate = TokenGate(run, binding.native, binding.names, muted=not streamed)
-        return await call.reply(gate)
+        reply = await call.reply(gate)
+        return (
+            reply if vault is None else revealed(reply, vault, is_json=not (binding.native or is_side_call))
+        )
 
 
 def _as_reply(given: object, binding: Binding) -> AIMessage:
@@ -202,13 +210,17 @@ class _Call:
         if self._binding.style == "tongyi":  # Its cumulative chunks lose repeated text.
             options = options | {"incremental_output": True}
 
+        vault = vault_in_force.get()
+        shown = RevealedStream(vault, is_json=not self._binding.native).feed if vault else str
+
         def take(piece: object) -> None:
             if self._is_over or self._run.is_aborted:
                 raise Aborted
             chunk = _as_message(piece)
             chunks.append(chunk)
             gate.feed(
-                text_of(chunk.content), bool(chunk.tool_calls or getattr(chunk, "tool_call_chunks", None))
+                shown(text_of(chunk.content)),
+                bool(chunk.tool_calls or getattr(chunk, "tool_call_chunks", None)),
             )
 
         def read() -> None:

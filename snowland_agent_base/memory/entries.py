@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..core.errors import FormatVersionError, InputError, InputTypeError, SnowlandError
 from ..core.plain import JsonObject, new_id, plain, to_json
+from ..core.redacting import masked
 from ..core.text import excerpt, storable
 
 FORMAT = 1
@@ -107,7 +108,7 @@ def new_entries(texts: object, metadatas: Metadatas) -> list[Entry]:
             stored = metadata_json(metadata)
             now = _microsecond()
             date = _given_date(metadata or {}) or now / 1e6
-            entries.append(Entry(date, f"{now:014x}{new_id()[:10]}", storable(text), stored))
+            entries.append(Entry(date, f"{now:014x}{new_id()[:10]}", storable(masked(text)), stored))
     return entries
 
 

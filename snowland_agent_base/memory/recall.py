@@ -11,6 +11,7 @@ from typing import TypeGuard
 from ..core import waiting
 from ..core.errors import ConfigurationError
 from ..core.plain import to_json
+from ..core.redacting import masked
 from ..core.text import estimate_tokens, excerpt, storable
 from ..core.writer import PATIENCE, Writer
 from ..state.run import Run
@@ -55,7 +56,7 @@ class Recall:
     async def notes(self, run: Run) -> str:
         """The block for the prompt, or "" if nothing is worth recalling."""
         try:
-            scope = scope_of(run.user_id)
+            scope = scope_of(run.owner)
             for job in self._writer.pending(scope):
                 if not await waiting.wait_for(job, PATIENCE, run.abort):
                     raise MemoryStoreError(f"An earlier write has not finished in {PATIENCE:g} s.")
@@ -72,18 +73,18 @@ class Recall:
         if _asked_to_forget(run):
             return
         memory = self.memory
-        text = exchange_text(run.input, answer)
+        text = exchange_text(masked(run.input), masked(answer))
         metadata = {"kind": "exchange", "thread_id": run.thread_id}
         try:
             if _takes_letters(memory):
-                await waiting.call(memory.post, text, metadata, run.user_id)
+                await waiting.call(memory.post, text, metadata, run.owner)
             else:
-                await self._start(run, _bound(memory.add, [text], [metadata], user_id=run.user_id))
+                await self._start(run, _bound(memory.add, [text], [metadata], user_id=run.owner))
         except Exception as error:
             run.degrade("memory", error)
 
     async def _start(self, run: Run, add: Callable[[], object]) -> None:
-        scope = scope_of(run.user_id)
+        scope = scope_of(run.owner)
         deadline = time.monotonic() + PATIENCE
         while (job := self._writer.submit(scope, lambda: waiting.finish(waiting.call_either(add)))) is None:
             if time.monotonic() > deadline:
@@ -123,15 +124,15 @@ class Recall:
 
     async def _find(self, run: Run) -> list[Note]:
         memory = self.memory
-        query = checked_query(run.input, MAX_NOTES)
+        query = checked_query(masked(run.input), MAX_NOTES)
         known = _in_conversation(run)
         # A `search` that was overridden is honoured, at the price of dates and the relevance limit.
         if isinstance(memory, VectorMemory) and getattr(memory.search, "__func__", None) is _OWN_SEARCH:
             entries = await run.call(
-                memory.select, query, run.user_id, lambda selection: selection.relevant(MAX_NOTES, known)
+                memory.select, query, run.owner, lambda selection: selection.relevant(MAX_NOTES, known)
             )
             return [(entry.text, entry.time) for entry in entries]
-        search = _bound(memory.search, query, MAX_NOTES, user_id=run.user_id)
+        search = _bound(memory.search, query, MAX_NOTES, user_id=run.owner)
         found = await waiting.call_either(search, abort=run.abort)
         texts = dict.fromkeys(storable(str(getattr(item, "page_content", item))) for item in found or ())
         fresh = [text for text in texts if text.strip() and not known(text)]
@@ -145,7 +146,7 @@ def _takes_letters(memory: Memory) -> TypeGuard[VectorMemory]:
 
 
 def _bound(method: Callable[..., object], *args: object, user_id: str | None) -> Callable[[], object]:
-    """A memory with no notion of users may serve anonymous runs, but must never be handed a user's."""
+    """A memory with no notion of users may serve a script, but must never be handed a user's or a guest's."""
     if user_id is None and not _takes_user(method):
         return partial(method, *args)
     return partial(method, *args, user_id=user_id)
@@ -165,7 +166,7 @@ def _in_conversation(run: Run) -> Callable[[str], bool]:
         budget -= estimate_tokens(message["content"])
         if budget < 0:
             break
-        recent.add(" ".join(message["content"].split()))
+        recent.add(" ".join(masked(message["content"]).split()))
     return lambda text: all(" ".join(side.split()) in recent for side in sides(text) if side)
 
 

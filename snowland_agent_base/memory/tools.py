@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ..core.errors import ConfigurationError, InputError
+from ..core.redacting import masked
 from ..state.run import Run, current_run
 from .entries import MAX_SIDE, checked_query
 from .protocols import Memory
@@ -25,7 +26,7 @@ def memory_tools(memory: Memory) -> list[Callable[..., str]]:
         """
         if not fact.strip() or len(fact) > MAX_SIDE:
             raise InputError(f"Give the fact in 1 to {MAX_SIDE:,} characters.")
-        memory.add([fact.strip()], [{"kind": "fact"}], user_id=_run().user_id)
+        memory.add([masked(fact.strip())], [{"kind": "fact"}], user_id=_run().owner)
         return "Remembered."
 
     if not isinstance(memory, VectorMemory):
@@ -44,11 +45,11 @@ def memory_tools(memory: Memory) -> list[Callable[..., str]]:
         run.root.local(Forgetting).was_asked = True
         spared = 0
         if everything:
-            count = store.forget(run.user_id)
-        elif query := checked_query(fact, 0):
-            found = store.select(query, run.user_id, Selection.described)
+            count = store.forget(run.owner)
+        elif query := checked_query(masked(fact), 0):
+            found = store.select(query, run.owner, Selection.described)
             spared = sum(not erase for _, erase in found)
-            count = store.delete([entry.id for entry, erase in found if erase], user_id=run.user_id)
+            count = store.delete([entry.id for entry, erase in found if erase], user_id=run.owner)
         else:
             raise InputError("Say which fact to forget, or set everything to true.")
         if spared:

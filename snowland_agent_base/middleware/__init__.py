@@ -3,12 +3,14 @@
 from ..state.middleware import Middleware, ModelRequest, ToolCall
 from .identifiers import IdentifierGuard
 from .limits import RunLimits
+from .redact import Redact
 from .window import SlidingWindow, TokenBudget
 
 __all__ = [
     "IdentifierGuard",
     "Middleware",
     "ModelRequest",
+    "Redact",
     "RunLimits",
     "SlidingWindow",
     "TokenBudget",

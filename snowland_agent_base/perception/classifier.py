@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..core.errors import ConfigurationError
+from ..core.redacting import masked
 from .calibration import Calibration
 from .features import MAX_CHARACTERS, Array, Vocabulary, terms
 from .keywords import UNKNOWN
@@ -22,7 +23,9 @@ _NEGATIONS = frozenset(("not", "no", "dont", "never", "不", "别", "没", "勿"
 
 def embed(embedding: "Embeddings", texts: Sequence[str]) -> Array:
     """Unit vectors. Messages are embedded as documents too, since some models treat queries differently."""
-    vectors = np.array(embedding.embed_documents([text[:MAX_CHARACTERS] for text in texts]), np.float32)
+    vectors = np.array(
+        embedding.embed_documents([masked(text)[:MAX_CHARACTERS] for text in texts]), np.float32
+    )
     if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
         raise ConfigurationError("The embedding did not return one vector of finite numbers for each text.")
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9))

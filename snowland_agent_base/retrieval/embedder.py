@@ -6,9 +6,10 @@ import json
 import logging
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.errors import ConfigurationError
+from ..core.redacting import masked
 from ..core.text import language_of
 from .ranking import unit_vectors
 
@@ -68,14 +69,14 @@ class Embedder:
         self._matched: str | None = None
 
     def query(self, text: str) -> Scores | None:
-        return None if self.embedding is None else unit_vectors(self.embedding.embed_query(text))
+        return None if self.embedding is None else unit_vectors(self.embedding.embed_query(masked(text)))
 
     def documents(self, texts: Sequence[str]) -> Scores | None:
         if self.embedding is None or not texts:
             return None
         import numpy as np
 
-        batches = (list(texts[start : start + BATCH]) for start in range(0, len(texts), BATCH))
+        batches = (masked(list(texts[start : start + BATCH])) for start in range(0, len(texts), BATCH))
         rows = np.concatenate([unit_vectors(self.embedding.embed_documents(batch)) for batch in batches])
         if rows.ndim != 2 or len(rows) != len(texts):
             raise ConfigurationError(f"The embedding model gave {len(rows)} vectors for {len(texts)} texts.")
@@ -104,18 +105,24 @@ class Embedder:
                 )
         return rows
 
-    def probe(self) -> Any:
-        if self._probe is None:
-            self._probe = self.query(_PROBE)
+    def probe(self) -> Scores | None:
+        if self._probe is None and self.embedding is not None:
+            self._probe = unit_vectors(self.embedding.embed_query(_PROBE))
         return self._probe
+
+    def _probed(self) -> Scores:
+        vector = self.probe()
+        assert vector is not None
+        return vector
 
     def fingerprint(self) -> str:
         """What a store keeps beside its vectors."""
         if self.embedding is None:
             return WORDS_ONLY
         if self._fingerprint is None:
-            probe = [round(value, 4) for value in self.probe().tolist()]
-            rows: Any = self.documents([text for texts in _UNRELATED.values() for text in texts])
+            probe = [round(value, 4) for value in self._probed().tolist()]
+            rows = self.documents([text for texts in _UNRELATED.values() for text in texts])
+            assert rows is not None
             unrelated = {
                 language: min(max(float(a @ b + a @ c + b @ c) / 3, 0.0), 0.9)
                 for language, (a, b, c) in zip(_UNRELATED, rows.reshape(2, 3, -1), strict=True)
@@ -127,7 +134,8 @@ class Embedder:
         if self.embedding is None or fingerprint == WORDS_ONLY:
             return self.embedding is None and fingerprint == WORDS_ONLY
         if fingerprint != self._matched:
-            ours, theirs = self.probe(), _model(fingerprint).probe
+            ours = self._probed()
+            theirs = _model(fingerprint).probe
             if ours.shape != theirs.shape or ((ours - theirs) ** 2).sum() > _SAME_MODEL_DISTANCE**2:
                 return False
             self._matched = fingerprint
@@ -140,7 +148,7 @@ class Embedder:
         if fingerprint:
             stored = f"{_model(fingerprint).name}, {len(_model(fingerprint).probe)} dimensions"
         if self.embedding is not None:
-            current = f"{self._name()}, {len(self.probe())} dimensions"
+            current = f"{self._name()}, {len(self._probed())} dimensions"
         raise EmbeddingChangedError(
             f"The embedding model has changed (stored: {stored}; now: {current}). "
             f"Go back to the earlier one, or {remedy}."

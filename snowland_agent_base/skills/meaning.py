@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..core.redacting import masked
 from ..core.text import language_of
 from ..retrieval import unit_vectors
 
@@ -53,7 +54,7 @@ class Meanings:
 
     def closeness(self, text: str, summaries: Sequence[str]) -> Closeness:
         skills, small_talk, usual, spread = self._prepare(summaries, language_of(text))
-        message = unit_vectors(self._embedding.embed_query(text))
+        message = unit_vectors(self._embedding.embed_query(masked(text)))
         cosines = skills @ message
         return Closeness(
             cosines, (cosines - usual) / spread, (cosines - (small_talk @ message).max()) / spread

@@ -5,6 +5,7 @@ from typing import Protocol, TypeVar
 
 from ..core.cache import Caches
 from ..core.plain import JsonObject
+from ..core.redacting import Redactor
 from ..tools import Invocation, Tool
 from .calls import Approval, Call
 from .choices import Choice
@@ -73,6 +74,9 @@ class Config(Protocol):
     @property
     def takes_steering(self) -> bool:
         """False for a flow, which leaves the user's steering to the agents that are its nodes."""
+
+    @property
+    def redactors(self) -> tuple[Redactor, ...]: ...
 
     middleware: Hooks
     caches: Caches

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, TypeVar, cast
 from ..core import waiting
 from ..core.errors import describe
 from ..core.plain import Json, JsonObject, plain
+from ..core.redacting import masked_fields
 from ..core.text import language_of
 from ..core.workers import Signal
 from ..messages import Message
@@ -85,6 +86,7 @@ class Run:
         self.facts = Facts()
         self.listeners = session.recorder.listeners + config.listeners
         self.tracer = config.tracer
+        self.redactors = config.redactors
         self.watcher: Watcher | None = None
         self.abort: Signal | None = None
         self._locals: dict[type, object] = {}
@@ -98,6 +100,7 @@ class Run:
         child.facts = self.facts
         child.abort = self.abort
         child.tracer = config.tracer or self.tracer
+        child.redactors = self.redactors + config.redactors
         child.listeners = joined(self.listeners, config.listeners)
         return child
 
@@ -116,6 +119,11 @@ class Run:
         if found is None:
             found = self._locals.setdefault(kind, kind())
         return cast(T, found)
+
+    @property
+    def owner(self) -> str | None:
+        """Whose memory, caches and panels it uses: its user's, a guest's thread's, or else a script's."""
+        return owner_of(self.user_id, self.thread_id if self.session.is_named else None)
 
     @property
     def input(self) -> str:
@@ -183,6 +191,8 @@ class Run:
         if not isinstance(type, str):
             fields = {**type, **fields}
             type = "custom"
+        if self.redactors:
+            fields = masked_fields(type, fields, self.redactors)
         event = {
             "type": type,
             "run_id": self.id,
@@ -231,6 +241,10 @@ class Run:
     async def sleep(self, seconds: float) -> None:
         """Wait, unless the run is aborted first."""
         await waiting.sleep(seconds, self.abort)
+
+
+def owner_of(user_id: str | None, thread_id: str | None) -> str | None:
+    return f"snowland-guest:{thread_id}" if user_id is None and thread_id is not None else user_id
 
 
 def _total(so_far: int | None, more: int | None) -> int | None:

@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Protocol
+from typing import Protocol, cast
 
 from ..core import waiting
 from ..core.cache import Caches
 from ..core.errors import ConfigurationError
 from ..core.plain import JsonObject, plain
+from ..core.redacting import Redactor, concealing
 from ..decision import Decider, DecisionLayer
 from ..decision.briefing import BriefedAgent, Briefing, PromptHook
 from ..decision.layer import Chooser, choice_of
@@ -67,6 +68,8 @@ class Wiring:
         self.flushers: list[Callable[[], object]] = []
         #: The parts that keep something of users, by their name in an export.
         self.user_data: dict[str, UserData] = {}
+        #: Each is awaited when a run has gone as far as it can, before its caller hears of it.
+        self.after_serving: list[Callable[[Run], Awaitable[None]]] = []
         self.clock = Clock(self, lambda: self.store)
         self._walk = walk
         self._checked: object = None
@@ -78,6 +81,16 @@ class Wiring:
     @property
     def rules(self) -> Sequence[Shortcut]:
         return getattr(self.agent.decision, "rules", ())
+
+    @property
+    def redactors(self) -> tuple[Redactor, ...]:
+        middleware = (getattr(method, "__self__", None) for method in self.middleware.tool.methods)
+        return tuple(cast(Redactor, each) for each in middleware if hasattr(each, "find_sensitive"))
+
+    def join(self, name: str, part: UserData) -> None:
+        """Take a part into `export_user` and `erase_user`. A second one of the same name gets a number."""
+        taken = sum(known.partition(" ")[0] == name for known in self.user_data)
+        self.user_data[f"{name} {taken + 1}" if taken else name] = part
 
     @property
     def approval_ttl(self) -> float | None:
@@ -108,7 +121,13 @@ class Wiring:
         self.check()
         if self.store.can_pause:
             self.clock.start()
-        await turns.serve(run, self._walk)
+        if run.redactors:
+            with concealing(run.redactors, (message["content"] for message in run.root.messages)):
+                await turns.serve(run, self._walk)
+        else:
+            await turns.serve(run, self._walk)
+        for finish in self.after_serving:
+            await finish(run)
 
     async def perceive(self, run: Run) -> JsonObject | None:
         layer = self.agent.perception
