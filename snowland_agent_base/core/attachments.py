@@ -21,6 +21,8 @@ Source = str | os.PathLike[str] | bytes | tuple[str, bytes] | Mapping[str, objec
 
 #: The type of an image that a content block gave by its address. Its data is that address.
 LINK = "text/uri-list"
+#: The images that models and browsers take.
+SHOWN_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 #: What stands for the text of a message that has only attachments.
 NO_TEXT = "[attachment]"
 MAX_NAME_CHARACTERS = 200
@@ -100,7 +102,9 @@ def _read(source: object, limits: AttachmentLimits) -> Upload | Download:
     from .files import read_bytes
 
     match source:
-        case Upload(name, _, data) | (str(name), bytes(data)):
+        case Upload():  # It was checked when it came in, and reading a large text again is slow.
+            return source
+        case (str(name), bytes(data)):
             return checked_upload(name, data, limits)
         case bytes() | bytearray():
             return checked_upload("", bytes(source), limits)

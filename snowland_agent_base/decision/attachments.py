@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from langchain_core.exceptions import ContextOverflowError, ModelInvalidRequestError
 
-from ..core.attachments import LINK, NO_TEXT, block_of
+from ..core.attachments import LINK, NO_TEXT, SHOWN_TYPES, block_of
 from ..core.plain import JsonObject, to_json
 from ..messages import Attachment, Message
 from ..state.middleware import ModelRequest
@@ -15,7 +15,7 @@ from ..state.thread import Note
 
 #: Each image is paid for again with every request, so older ones are only named.
 MAX_IMAGES = 10
-_SEEN_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", LINK)
+_SEEN_TYPES = (*SHOWN_TYPES, LINK)
 _REFUSALS = (400, 404, 413, 415, 422)
 
 #: Images that a model has refused. Sent again, they would fail every later turn of the thread.

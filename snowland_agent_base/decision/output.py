@@ -117,7 +117,8 @@ def fits(run: Run, answer: str) -> bool:
 
 def output_of(run: Run, answer: str) -> JsonObject | None:
     """The object in the answer as the user gets it, so that what middleware hid stays hidden."""
-    if run.turn.output_type is None or not run.turn.success:
+    is_a_question = bool(run.turn.calls)
+    if run.turn.output_type is None or not run.turn.success or is_a_question:
         return None
     try:
         checked_answer(run, answer)

@@ -47,8 +47,13 @@ class Member(SubAgent):
 
     def new_turn(self, run: Run, text: str) -> Turn:
         if self.is_flow and run.turn.report is not None:
-            return Turn(text, run.context, report=payload.new_report(plain(run.turn.report["payload"])))
-        return super().new_turn(run, text)
+            report = payload.new_report(plain(run.turn.report["payload"]))
+            turn = Turn(text, run.context, report=report, attachments=run.turn.attachments)
+        else:
+            turn = super().new_turn(run, text)
+        if self._is_last:  # Its answer is the flow's.
+            turn.expect(run.turn.output_type)
+        return turn
 
     async def serve(self, run: Run, turn: Turn) -> None:
         conversations = _CONVERSATIONS.read(run.thread) or {}

@@ -144,7 +144,7 @@ def test_langchains_blocks_are_kept_in_a_history_and_in_a_step(make_agent):
     block = {"type": "image", "base64": base64.b64encode(PHOTO).decode(), "mime_type": "image/png"}
     message = HumanMessage([{"type": "text", "text": "Look"}, block])
     for result in (agent.run("Well?", history=[message]), agent.step([message])):
-        assert result["messages"][0].keys() == {"role", "content", "attachments"}
+        assert result["messages"][0].keys() - {"id"} == {"role", "content", "attachments"}
     assert [images_in(request) for request in agent.llm.requests] == [[PHOTO], [PHOTO]]
 
 

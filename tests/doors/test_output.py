@@ -10,7 +10,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel, Field, field_validator
 
-from snowland_agent_base import AgentAction, AnswerCache, GraphAgent, InputError, Middleware, Rule, tool
+from snowland_agent_base import AgentAction, AnswerCache, Flow, GraphAgent, InputError, Middleware, Rule, tool
 from snowland_agent_base.testing import FakeChatModel, tool_call
 
 
@@ -104,6 +104,20 @@ def test_what_middleware_hides_is_not_in_the_output(make_agent):
     assert agent.run("File it", output_type=Ticket)["output"]["order"] == "A****"
     blocked = agent.run("File it", output_type=Ticket)
     assert (blocked["output"], blocked["success"]) == (None, False)
+
+
+def test_a_flows_last_agent_gives_the_object(make_agent):
+    flow = Flow({"read": make_agent(["It is about A1."]), "file": make_agent(["Hm.", '{"order": "A1"}'])})
+    assert flow.run("It is late", output_type=Ticket)["output"] == PLAIN
+
+
+def test_the_object_follows_the_customers_yes(make_agent):
+    agent = make_agent(
+        [tool_call("refund", order="A1"), '{"order": "A1"}'], tools=[refund], confirm_tools=["refund"]
+    )
+    asked = agent.run("Refund it", thread_id="t", output_type=Ticket)
+    assert (asked["output"], asked["success"], asked["degraded"]) == (None, True, [])
+    assert agent.run("yes", thread_id="t")["output"] == PLAIN
 
 
 @pytest.mark.parametrize("wrong", [dict, Ticket(order="A1"), "Ticket", BaseModel])
