@@ -26,6 +26,7 @@ from .wiring.runs import Runs, ThreadState
 from .wiring.stream import Stream
 from .wiring.takeover import TakeoverMethods
 from .wiring.users import Users
+from .wiring.writers import writing_tools
 from .writes import confirmations, receipts, settling
 from .writes.delegation import SubAgent
 
@@ -124,6 +125,15 @@ class BaseAgent(AgentParts, TakeoverMethods, Users):
     def events(self) -> Events:
         """The stored event log."""
         return Events(self.wiring)
+
+    @property
+    def storage(self) -> Literal["default", "chosen"]:
+        """`default` is memory that nobody asked for, which a restart empties."""
+        return "default"
+
+    def writing_tools(self) -> list[str]:
+        """The names of the tools that write or may need approval, those of sub-agents included."""
+        return sorted(writing_tools(self))
 
     def read_thread(self, thread_id: Id) -> ThreadState | None:
         """A conversation as it stands, even while a run has it; None if there is none with this id."""

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from copy import copy
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from .agent import BaseAgent, MessageOptions
 from .core import waiting
@@ -42,7 +42,8 @@ class GraphAgent(BaseAgent, ApprovalMethods):
         agent.run("Refund A1001", thread_id="t1", user_id="ann")
         agent.resume(True, "t1", approver="max")
 
-    `checkpointer` is any LangGraph saver, `sqlite:///file.db` or `postgresql://…`; by default memory.
+    `checkpointer` is any LangGraph saver, `sqlite:///file.db` or `postgresql://…`. By default it is memory,
+    which the service accepts for an agent that writes only if it is named, as `"memory"`.
     The ledger lives in the same database, unless `ledger` names another. Requests expire after
     `approval_ttl` seconds, or never if it is None. The other arguments are those of `BaseAgent`.
     """
@@ -63,6 +64,10 @@ class GraphAgent(BaseAgent, ApprovalMethods):
             )
         super().__init__(llm, embedding, **options)
         self.approval_ttl = approval_ttl
+        if checkpointer == "memory":
+            from langgraph.checkpoint.memory import InMemorySaver
+
+            checkpointer = InMemorySaver()
         self._durable = DurableStore(Checkpointer(checkpointer, ledger))
         self.wiring.store = self._durable
         self._borrowed: dict[Saver, DurableStore] = {}
@@ -72,6 +77,10 @@ class GraphAgent(BaseAgent, ApprovalMethods):
     def checkpointer(self) -> Saver:
         """The LangGraph saver that holds the threads."""
         return self._durable.checkpointer.saver
+
+    @property
+    def storage(self) -> Literal["default", "chosen"]:
+        return "default" if self._durable.checkpointer.is_default else "chosen"
 
     @property
     def ledger(self) -> Ledger:

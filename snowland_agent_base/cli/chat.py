@@ -190,6 +190,7 @@ class _Chat:
         if not isinstance(changes, dict):
             raise InputError("That is not a JSON object.")
         edited = {**request["tool_input"], **changes}
-        if tool := self.agent.wiring.tools.everything().get(request["tool"]):
-            tool.validate(edited)
+        for tool in self.agent.list_tools():
+            if tool.name == request["tool"]:
+                tool.validate(edited)
         return edited

@@ -7,7 +7,7 @@ import signal
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -15,10 +15,11 @@ from ..core.errors import ConfigurationError, require
 from .support import load_object
 
 if TYPE_CHECKING:
+    from ..agent import BaseAgent
     from ..server import Principal
 
 DEMO = "snowland_agent_base.demo:build_agent"
-_ROLES = {"customer": (), "approver": ("approver",), "admin": ("approver", "admin")}
+_ROLES = {"customer": (), "approver": ("approver", "staff"), "admin": ("approver", "staff", "admin")}
 
 
 class _Tokens:
@@ -57,6 +58,13 @@ def command(
         ),
     ] = None,
     debug: Annotated[bool, typer.Option(help="Put the cause of internal errors in responses.")] = False,
+    storage: Annotated[
+        Literal["memory"] | None,
+        typer.Option(help="Serve an agent that can write although a restart forgets what it has paid."),
+    ] = None,
+    origin: Annotated[
+        list[str] | None, typer.Option(help="A site whose pages may call the service. Repeat it for more.")
+    ] = None,
     max_runs: Annotated[
         int, typer.Option(min=1, help="Runs at once, beyond which the answer is 429.")
     ] = 1000,
@@ -71,8 +79,17 @@ def command(
     with _listener(host, port) as listener:  # First, since loading a model takes long.
         check = load_object(authenticate, call=False) if authenticate else tokens.authenticate
         agent = load_object(target)
-        options: Any = {"details": details, "hold_tokens": hold_tokens, "debug": debug, "max_runs": max_runs}
-        app = create_app(agent, check, drain_seconds=drain_seconds, **options)
+        app = create_app(
+            agent,
+            check,
+            origins=origin or (),
+            details=details,
+            hold_tokens=hold_tokens,
+            debug=debug,
+            storage=storage,
+            max_runs=max_runs,
+            drain_seconds=drain_seconds,
+        )
         config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=drain_seconds)
         try:
             _warm_up(agent)
@@ -87,7 +104,7 @@ def command(
             agent.close()
 
 
-def _warm_up(agent: Any) -> None:
+def _warm_up(agent: "BaseAgent") -> None:
     """Load now what the first customer would wait for."""
     from ..graph import GraphAgent
     from ..perception import PerceptionLayer

@@ -44,6 +44,7 @@ async def perceive(run: Run) -> Position:
         run.thread.open_turn(turn)
     if isinstance(run.thread.handler, Human):
         turn.take(Choice(route="human"))
+        run.emit("for_staff")
         return "respond"
     if isinstance(heard, AgentAction):
         return await _take(run, Choice([heard], route="rule"))

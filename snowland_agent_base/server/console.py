@@ -4,7 +4,12 @@ import hashlib
 from functools import cache
 from importlib.resources import files
 
-from .protocol import OPEN, Request, Response, Route, not_found
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from .errors import not_found
+from .routing import ANYONE, router_for
+from .service import Service
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 # Trusted Types make the browser refuse any string that a script would set as markup.
@@ -21,7 +26,7 @@ def _files() -> dict[str, bytes]:
 
 
 async def page(request: Request) -> Response:
-    name = request.id or "index.html"
+    name = request.path_params.get("name", "index.html")
     if (body := _files().get(name)) is None:
         raise not_found("file")
     headers = {
@@ -31,17 +36,18 @@ async def page(request: Request) -> Response:
         "Cache-Control": "no-cache",
         "ETag": f'"{hashlib.sha256(body).hexdigest()[:16]}"',
     }
-    unchanged = request.headers.get("if-none-match") == headers["ETag"]
-    return Response(304, b"", headers) if unchanged else Response(200, body, headers)
+    is_unchanged = request.headers.get("if-none-match") == headers["ETag"]
+    return Response(b"", 304, headers) if is_unchanged else Response(body, 200, headers)
 
 
-async def to_console(request: Request) -> Response:
+async def to_console() -> Response:
     """Relative, so that it holds under any prefix."""
-    return Response(307, headers={"Location": "console/"})
+    return RedirectResponse("console/")
 
 
-ROUTES = [
-    Route("GET", "/console", to_console, OPEN),
-    Route("GET", "/console/", page, OPEN),
-    Route("GET", "/console/{id}", page, OPEN),
-]
+def routers(service: Service) -> list[APIRouter]:
+    router = router_for(service, ANYONE)
+    router.get("/console", include_in_schema=False)(to_console)
+    router.get("/console/", include_in_schema=False)(page)
+    router.get("/console/{name}", include_in_schema=False)(page)
+    return [router]

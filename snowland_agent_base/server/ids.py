@@ -6,13 +6,24 @@ import re
 
 from ..core.inputs import checked_id
 from ..core.plain import canonical_json
-from .protocol import not_found
+from .errors import not_found
 
-_RUN_ID = re.compile(r"([0-9a-f]{24})\.([\w-]{2,1400})", re.ASCII)
+_OUR_OWN = re.compile(r"[0-9a-f]{24}")
+_RUN_ID = re.compile(r"([0-9a-f]{24}|~[\w-]{2,1400})\.([\w-]{2,1400})", re.ASCII)
 
 
 def public_run_id(thread_id: str, turn_id: str) -> str:
-    return f"{turn_id}.{base64.urlsafe_b64encode(thread_id.encode()).decode().rstrip('=')}"
+    """An id that a program chose through `agent.runs.start` may hold any character, so it is encoded too."""
+    turn = turn_id if _OUR_OWN.fullmatch(turn_id) else f"~{_encoded(turn_id)}"
+    return f"{turn}.{_encoded(thread_id)}"
+
+
+def _encoded(text: str) -> str:
+    return base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
+
+
+def _decoded(text: str) -> str:
+    return path_id(base64.urlsafe_b64decode(text + "==").decode(), "run")
 
 
 def address_of(run_id: str) -> tuple[str, str]:
@@ -21,7 +32,8 @@ def address_of(run_id: str) -> tuple[str, str]:
     if parts is None:
         raise not_found("run")
     try:
-        return path_id(base64.urlsafe_b64decode(parts[2] + "==").decode(), "run"), parts[1]
+        turn_id = _decoded(parts[1][1:]) if parts[1].startswith("~") else parts[1]
+        return _decoded(parts[2]), turn_id
     except ValueError:
         raise not_found("run") from None
 

@@ -19,6 +19,7 @@ from .events import CHANNEL, Batch, CommandTable, EventTable
 from .ledger import Ledger
 from .notifications import Notifications
 from .recent import Recent
+from .tallies import TallyTable
 
 #: How often open sessions copy their events and look for commands, and readers look for news.
 TICK_SECONDS = 0.1
@@ -81,6 +82,12 @@ class EventLog:
     @property
     def commands(self) -> CommandTable:
         return self._ledger().commands
+
+    @property
+    def tallies(self) -> TallyTable:
+        ledger = self._ledger()
+        ledger.install()
+        return TallyTable(ledger.database.run, ledger.events)
 
     def append(self, event: Event, key: str | None = None) -> None:
         if not self.is_on:

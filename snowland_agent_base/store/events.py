@@ -27,6 +27,9 @@ SCHEMA = [
         id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, user_id TEXT, run_id TEXT NOT NULL, steering TEXT,
         created_at DOUBLE PRECISION NOT NULL)""",
     "CREATE INDEX snowland_commands_thread ON snowland_commands (thread_id)",
+    "CREATE TABLE snowland_tallies (counted BIGINT NOT NULL, totals TEXT NOT NULL)",
+    "INSERT INTO snowland_tallies VALUES (0, '{{}}')",
+    "CREATE INDEX snowland_threads_waiting ON snowland_threads (status) WHERE status = 'waiting'",
 ]
 
 CHANNEL = "snowland_events"
@@ -128,15 +131,23 @@ class EventTable:
         return int(self._run("SELECT max(position) AS last FROM snowland_events")[0]["last"] or 0)
 
     def events_after(
-        self, cursor: int, thread_id: str | None, user_id: str | None, types: Collection[str] | None
+        self,
+        cursor: int,
+        thread_id: str | None,
+        user_id: str | None,
+        types: Collection[str] | None,
+        also_types: Collection[str] = (),
     ) -> EventPage:
+        """Events of `also_types` are given whoever's they are."""
         last = self.last_position()
         conditions = ["position >= ?", "position <= ?"]
         values: list[object] = [(cursor + 1) // MAX_BATCH, last]
-        for column, value in {"thread_id": thread_id, "user_id": user_id}.items():
-            if value is not None:
-                conditions.append(f"{column} = ?")
-                values.append(value)
+        if thread_id is not None:
+            conditions.append("thread_id = ?")
+            values.append(thread_id)
+        if user_id is not None:
+            conditions.append(f"({' OR '.join(['user_id = ?', *['types LIKE ?'] * len(also_types)])})")
+            values += [user_id, *(f"% {kind} %" for kind in also_types)]
         if types and all(kind.isidentifier() for kind in types):
             conditions.append(f"({' OR '.join(['types LIKE ?'] * len(types))})")
             values += [f"% {kind} %" for kind in types]
@@ -146,6 +157,10 @@ class EventTable:
         )
         events = [event for row in rows for event in self._events(row) if event["cursor"] > cursor]
         wanted = [event for event in events if types is None or event["type"] in types]
+        if also_types:
+            wanted = [
+                each for each in wanted if user_id in (None, each["user_id"]) or each["type"] in also_types
+            ]
         reached = rows[-1]["position"] if len(rows) == ROWS_AT_ONCE else last
         return EventPage(wanted, max(cursor, cursor_after(reached)))
 
@@ -169,6 +184,10 @@ class EventTable:
     def _heads(self, condition: str, *values: object) -> list[Row]:
         columns = "position, run_id, user_id, status, last_sequence"
         return self._run(f"SELECT {columns} FROM snowland_events WHERE thread_id = ? AND {condition}", values)
+
+    def last_ending(self, thread_id: str) -> int:
+        rows = self._heads("status <> 'running' ORDER BY position DESC LIMIT 1", thread_id)
+        return int(rows[0]["position"]) if rows else 0
 
     def has(self, thread_id: str, batch: Batch) -> bool:
         query = "SELECT 1 FROM snowland_events WHERE thread_id = ? AND run_id = ? AND part = ?"

@@ -33,7 +33,7 @@ _NOT_STORED = ("token", "retract")
 _ALWAYS_STORED = {
     *("start", "message", "steer", "perception", "skill", "memory", "model", "thought", "action"),
     *("observation", "approval", "confirmation", "decision", "unknown", "answer", "error", "end"),
-    *("node_start", "node_end"),
+    *("node_start", "node_end", "write", "vote", "handoff", "for_staff"),
 }
 # A reader may have seen real events that a crash then lost, so their stand-ins are numbered above them.
 _STAND_IN_GAP = 1000
@@ -72,11 +72,13 @@ class _Stretch:
         events: list[JsonObject] = [{"type": "approval", "approval": record} for record in new]
         if result["answer"] is not None:
             events.append({"type": "answer", "text": result["answer"], "route": result["route"]})
+            if result["confirmation"] is not None:
+                events.append({"type": "confirmation", "confirmation": result["confirmation"]})
         end = {
             "type": "end",
             # The steps are in the events already, and a checkpoint is paid for at every turn.
             "result": result | {"approvals": list(requests.values()), "steps": []},
-            "status": "waiting" if self.turn.next == "paused" else "done",
+            "status": "waiting" if self.turn.waits_for_others else "done",
             "seconds": time.perf_counter() - self.started,
         }
         return [*events, end]

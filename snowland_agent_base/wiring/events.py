@@ -8,17 +8,20 @@ from typing import TYPE_CHECKING, cast
 from ..core import waiting
 from ..core.errors import InputError
 from ..core.inputs import Id, checked_id, required_id
+from ..core.plain import JsonObject
 from ..core.workers import Signal
 from ..state.events import EventPage
 from ..state.records import Event
 from ..state.run import broadcast
 from ..store.event_log import EVERYTHING, EventLog, Topic
 from ..store.events import cursor_after
+from ..store.tallies import Backlog
 
 if TYPE_CHECKING:
     from .config import Wiring
 
 MAX_CURSOR = 10**18
+COUNTING_SECONDS = 2.0
 
 
 class Follower(ABC):
@@ -32,6 +35,11 @@ class Follower(ABC):
         while (events := await self.aread()) is not None:
             for event in events:
                 yield event
+
+    @property
+    def is_local(self) -> bool:
+        """Whether this process is working on what it follows."""
+        return False
 
     def read(self, timeout: float | None = None) -> list[Event] | None:
         """The next events: none if `timeout` seconds pass first, and None once there will be no more."""
@@ -64,18 +72,20 @@ class LogFollower(Follower):
         thread_id: str | None,
         user_id: str | None,
         types: Collection[str] | None,
+        also_types: Collection[str],
     ) -> None:
         self.cursor = cursor
         self._log = log
         self._thread_id = thread_id
         self._user_id = user_id
         self._types = types
+        self._also_types = also_types
         self._news: Signal | None = None
 
     def _topic(self) -> Topic:
         if self._thread_id is not None:
             return "thread", self._thread_id
-        return EVERYTHING if self._user_id is None else ("user", self._user_id)
+        return EVERYTHING if self._user_id is None or self._also_types else ("user", self._user_id)
 
     async def _look(self) -> tuple[list[Signal], list[Event] | None]:
         if self._news is not None and not self._news.done():
@@ -87,8 +97,8 @@ class LogFollower(Follower):
 
     def _next_events(self) -> list[Event]:
         while True:
-            page = self._log.events_after(
-                self.cursor, thread_id=self._thread_id, user_id=self._user_id, types=self._types
+            page = self._log.table.events_after(
+                self.cursor, self._thread_id, self._user_id, self._types, self._also_types
             )
             is_at_the_end = page.cursor == self.cursor
             self.cursor = page.cursor
@@ -138,15 +148,35 @@ class Events:
         thread_id: Id | None = None,
         user_id: Id | None = None,
         types: Collection[str] | None = None,
+        also_types: Collection[str] = (),
     ) -> LogFollower:
-        """The events after a cursor, or from now on, for as long as you read."""
+        """The events after a cursor, or from now on, for as long as you read.
+
+        With a `user_id`, other users' events are given too if they are of `also_types`.
+        """
         return LogFollower(
             self._log,
             self.cursor() if after is None else checked_cursor(after),
             checked_id(thread_id, "thread_id"),
             checked_id(user_id, "user_id"),
             _checked_types(types),
+            _checked_types(also_types) or (),
         )
+
+    def overview(self) -> JsonObject:
+        """All workers' turns, errors, model calls and times: in all, by route, by UTC day and by minute.
+
+        After a long time uncounted it gives what it has reached, with `complete` False; then ask again.
+        """
+        return self._log.tallies.overview(COUNTING_SECONDS)
+
+    def count(self) -> None:
+        """Bring the overview's counts up to date. A counted turn stays so when its thread is deleted."""
+        self._log.tallies.catch_up(COUNTING_SECONDS)
+
+    def backlog(self) -> Backlog:
+        """How many threads, requests and handoffs wait for a person now."""
+        return self._log.tallies.backlog()
 
     def publish(
         self, type: str, thread_id: Id, *, user_id: Id | None = None, key: str | None = None, **fields: object

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, TypedDict
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
 
 from pydantic import BaseModel
 
@@ -14,17 +14,18 @@ from ..core.errors import ThreadAccessError
 from ..core.inputs import Id, checked_context, checked_id, checked_text, required_id
 from ..core.plain import new_id
 from ..core.workers import Signal, fire, spawn
-from ..loop import turns
+from ..loop import consent, turns
 from ..loop.channel import Channel
 from ..loop.entries import RepeatedRunError, Request
 from ..messages import Message
 from ..state.events import RunStatus
-from ..state.records import Event, Result
+from ..state.records import Confirmation, Event, Result
 from ..state.run import Run, log
 from ..state.thread import Human, Thread
 from ..state.turn import Turn
 from ..store import format_1
 from ..store.event_log import LiveRun, run_key
+from ..store.events import RunHead
 from .events import Follower, checked_cursor
 
 if TYPE_CHECKING:
@@ -59,8 +60,16 @@ class ThreadState(TypedDict):
     status: Literal["running", "waiting", "idle"]
     handler: Literal["bot", "human"]
     messages: list[Message]
+    confirmation: Confirmation | None
     #: The latest ones, the oldest first.
     runs: list[RunSummary]
+
+
+class Standing(NamedTuple):
+    #: Who has run on the thread lately.
+    user_ids: set[str | None]
+    #: A number that changes whenever one of its runs ends or pauses.
+    last_ending: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,10 +230,8 @@ class Runs:
         return record
 
     def _status_of(self, turn: Turn) -> RunStatus:
-        if turn.next == "done":
-            return "done"
-        if turn.next == "paused":
-            return "waiting"
+        if turn.next in ("paused", "done"):
+            return "waiting" if turn.waits_for_others else "done"
         return "running" if self._wiring.store.can_pause else "failed"
 
     def with_messages(self, event: Event) -> Event:
@@ -266,14 +273,19 @@ class Runs:
             status=_thread_status(runs),
             handler="human" if isinstance(thread.handler, Human) else "bot",
             messages=thread.transcript(),
+            confirmation=consent.open_confirmation(thread),
             runs=[run for run in runs[:-LISTED_RUNS] if run["status"] != "done"] + runs[-LISTED_RUNS:],
         )
 
-    def last_ending(self, thread_id: Id) -> str:
-        """A mark that changes whenever a run of the thread ends or pauses."""
-        heads = self._log.table.latest_heads(required_id(thread_id, "thread_id"))
-        ended = [f"{head.run_id} {head.sequence}" for head in heads if head.status != "running"]
-        return ended[-1] if ended else ""
+    def standing(self, thread_id: Id) -> Standing:
+        """What the log alone says of a thread, which is much quicker than reading it."""
+        thread = required_id(thread_id, "thread_id")
+        table = self._log.table
+        return Standing({head.user_id for head in table.latest_heads(thread, 4)}, table.last_ending(thread))
+
+    def head(self, thread_id: Id, run_id: Id) -> RunHead | None:
+        """What the log alone says of a run. It may be a moment behind `get`."""
+        return self._log.table.head(required_id(thread_id, "thread_id"), required_id(run_id, "run_id"))
 
     def abort(self, thread_id: Id, run_id: Id) -> bool:
         """Stop a run. After True it starts no further write, even if another worker has to finish it.
@@ -342,7 +354,6 @@ class RunFollower(Follower):
 
     @property
     def is_local(self) -> bool:
-        """Whether this process is working on the run."""
         live = self._log.live(self._thread_id, self._run_id)
         is_live = live is not None and live.status == "running"
         return is_live or self._runs.started(self._thread_id, self._run_id) is not None

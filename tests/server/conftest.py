@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from snowland_agent_base import GraphAgent, current_run
+from snowland_agent_base import BaseAgent, GraphAgent, Tool, current_run
 from snowland_agent_base.testing import FakeChatModel
 
 from .support import Client, authenticate, on_fastapi, on_flask, shopkeeper
@@ -38,7 +38,9 @@ def shop():
 @pytest.fixture
 def shop_agent(build, shop):
     def make(kind=GraphAgent, model=shopkeeper, **options):
-        tools = {"refund": shop.refund, "look_up": shop.look_up}
+        tools = {"refund": Tool("refund", shop.refund, secret=["order"]), "look_up": shop.look_up}
+        if kind is not BaseAgent:
+            options.setdefault("checkpointer", "memory")
         return build(kind, FakeChatModel(model), tools=tools, approval_tools=["refund"], **options)
 
     return make

@@ -10,7 +10,14 @@ import httpx
 from snowland_agent_base.server import Principal, create_app, create_blueprint
 from snowland_agent_base.testing import tool_call
 
-ROLES = {"mia": ["approver"], "max": ["approver"], "root": ["admin"], "boss": ["admin", "approver"]}
+ROLES = {
+    "mia": ["approver"],
+    "max": ["approver"],
+    "sam": ["staff"],
+    "sue": ["staff"],
+    "root": ["admin"],
+    "boss": ["admin", "approver", "staff"],
+}
 
 
 def authenticate(headers):
@@ -48,7 +55,7 @@ def on_uvicorn(app):
 
 
 def on_fastapi(agent, check, **options):
-    return on_uvicorn(create_app(agent, check, **options))
+    return on_uvicorn(create_app(agent, check, **{"storage": "memory", **options}))
 
 
 @contextmanager
@@ -56,7 +63,8 @@ def on_flask(agent, check, prefix=None, **options):
     import flask
     from werkzeug.serving import make_server
 
-    app, blueprint = flask.Flask(__name__), create_blueprint(agent, check, **options)
+    app = flask.Flask(__name__)
+    blueprint = create_blueprint(agent, check, **{"storage": "memory", **options})
     app.register_blueprint(blueprint, url_prefix=prefix)
     server = make_server("127.0.0.1", 0, app, threaded=True)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -98,9 +106,12 @@ class Client(httpx.Client):
         body = {"message": message, "thread_id": thread_id, "stream": True}
         return Events(self.post("/v1/chat", body, stream=True, **options))
 
-    def follow(self, run_id, after=None, **options):
+    def listen(self, path, after=None, **options):
         headers = {} if after is None else {"Last-Event-ID": str(after)}
-        return Events(self.get(f"/v1/runs/{run_id}/events", headers=headers, stream=True, **options))
+        return Events(self.get(path, headers=headers, stream=True, **options))
+
+    def follow(self, run_id, after=None, **options):
+        return self.listen(f"/v1/runs/{run_id}/events", after, **options)
 
 
 class Events:
@@ -109,7 +120,7 @@ class Events:
     def __init__(self, response):
         assert response.status_code == 200, response.read()
         assert response.headers["content-type"].startswith("text/event-stream")
-        self.response, self.run_id, self.seen = response, response.headers["x-run-id"], []
+        self.response, self.run_id, self.seen = response, response.headers.get("x-run-id"), []
         self.lines = response.iter_lines()
 
     def __iter__(self):

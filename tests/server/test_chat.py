@@ -72,15 +72,21 @@ def test_a_stranger_does_not_queue_for_a_busy_thread(serve, shop_agent, shop, ag
 def test_every_route_is_closed(serve, shop_agent):
     client, paths = serve(), create_app(shop_agent(), authenticate).openapi()["paths"]
     assert len(paths) > 20
+
+    def status_of(method, path, user):
+        response = client.send_as(method, path, user=user, stream=True)
+        response.close()
+        return response.status_code
+
     for template, methods in paths.items():
         for method in methods:
             path = template.replace("{id}", "x")
-            nobody, ann, mia, root = (
-                client.send_as(method, path, user=user).status_code for user in (None, "ann", "mia", "root")
-            )
+            nobody, ann, mia, root = (status_of(method, path, user) for user in (None, "ann", "mia", "root"))
             assert nobody == (200 if path == "/health" else 401), path
             if path.startswith("/admin"):
                 assert (ann, mia, root in (401, 403)) == (403, 403, False), path
+            if path.startswith("/v1/inbox"):
+                assert (ann, mia, root) == (403, 403, 403), path
             if path.startswith("/v1/approvals"):
                 assert (ann, root, mia in (401, 403)) == (403, 403, False), path
 

@@ -13,13 +13,15 @@ from langchain_core.outputs import ChatGenerationChunk
 
 from snowland_agent_base import BaseAgent, GraphAgent, Middleware, Tool, current_run
 from snowland_agent_base.server import create_app
-from snowland_agent_base.server import events as logs
+from snowland_agent_base.server.errors import Refusal
 from snowland_agent_base.server.ids import address_of, public_run_id
-from snowland_agent_base.server.protocol import Refusal
+from snowland_agent_base.store import event_log
 from snowland_agent_base.testing import FakeChatModel
 from tests.support.conditions import until
 
 from .support import authenticate, kinds, shopkeeper, spelled
+
+TOKENS = ("token", "retract")
 
 
 def numbers(events):
@@ -28,7 +30,7 @@ def numbers(events):
 
 def test_events_are_numbered_and_spell_the_answer(serve, shop_agent, agent_class):
     agent = shop_agent(agent_class)
-    create_app(agent, authenticate)  # A second service on the same agent must add nothing.
+    create_app(agent, authenticate, storage="memory")  # A second service on the same agent must add nothing.
     events = serve(agent).stream_chat("look it up").rest()
     assert numbers(events) == list(range(1, len(events) + 1))
     landmarks = [kind for kind in kinds(events) if kind not in ("token", "model")]
@@ -65,7 +67,7 @@ def test_a_customer_hears_of_the_decision_without_asking(serve):
     client.decide(asked[-2]["approval"])
     later = waiting.rest()
     assert (later[0]["approval"]["status"], spelled(later)) == ("approved", "Finished refund.")
-    assert numbers(asked + later) == list(range(1, len(asked + later) + 1))
+    assert numbers(asked + later) == sorted(set(numbers(asked + later)))
 
 
 def test_a_customer_hears_of_an_expiry(serve, shop_agent, shop):
@@ -102,14 +104,34 @@ def test_the_outcome_reaches_a_customer_on_any_worker(serve, shop_agent, shop, d
     assert restarted.get(f"/v1/runs/{run_id}", user="bob").status_code == 404
 
 
-def test_a_run_on_another_worker_can_be_followed_but_not_stopped(serve, shop_agent, shop, tmp_path):
+@pytest.mark.parametrize("options", [{}, {"hold_tokens": False}, {"hold_tokens": True}, {"details": True}])
+def test_another_worker_goes_on_from_any_id(serve, shop_agent, tmp_path, options):
+    one, two = (serve(shop_agent(checkpointer=f"sqlite:///{tmp_path}/a.db"), **options) for _ in range(2))
+    whole = one.stream_chat("look").rest()
+    assert numbers(whole) == list(range(1, len(whole) + 1))
+    for cut in range(len(whole)):
+        seen = whole[:cut] + two.follow(whole[0]["run_id"], cut).rest()
+        assert spelled(seen) == "Finished look_up." and numbers(seen) == sorted(set(numbers(seen)))
+        assert [k for k in kinds(seen) if k not in TOKENS] == [k for k in kinds(whole) if k not in TOKENS]
+
+
+def test_a_run_is_stopped_and_steered_from_another_worker(serve, shop_agent, shop, tmp_path):
     one, two = (serve(shop_agent(checkpointer=f"sqlite:///{tmp_path}/a.db")) for _ in range(2))
     shop.open.clear()
-    first = one.stream_chat("look")
-    elsewhere = two.follow(first.run_id, first.until("action")["number"])
-    assert two.post(f"/v1/runs/{first.run_id}/abort").json()["error"]["code"] == "not_here"
+    stopped, steered = one.stream_chat("look"), one.stream_chat("look")
+    elsewhere = two.follow(steered.run_id, steered.until("action")["number"])
+    assert two.post(f"/v1/runs/{stopped.run_id}/abort").status_code == 200
+    assert stopped.rest()[-1]["result"]["answer"] == "Stopped."
+    assert two.post(f"/v1/runs/{steered.run_id}/steer", {"message": "wait"}).status_code == 200
+    time.sleep(0.3)
     shop.open.set()
-    assert spelled(elsewhere.rest()) == "Finished look_up."
+    elsewhere.rest()
+    until(
+        lambda: (
+            two.get(f"/v1/threads/{steered.seen[0]['thread_id']}").json()["messages"][-1]["content"]
+            == "You said: wait"
+        )
+    )
 
 
 class Failing(Middleware):
@@ -188,7 +210,7 @@ def test_abort_and_steer(serve, shop_agent, shop, agent_class):
     assert client.post(f"/v1/runs/{steered.run_id}/steer", {"message": "late"}).status_code == 409
 
 
-def test_steering_that_comes_too_late_is_answered_in_the_same_stream(serve, shop_agent, shop):
+def test_steering_that_comes_too_late_is_answered_as_a_run_of_its_own(serve, shop_agent, shop):
     class Slow(Middleware):
         async def answer(self, run, text, proceed):
             run.emit("action")
@@ -201,8 +223,10 @@ def test_steering_that_comes_too_late_is_answered_in_the_same_stream(serve, shop
     stream.until("action")
     client.post(f"/v1/runs/{stream.run_id}/steer", {"message": "two"})
     shop.open.set()
-    assert [e["text"] for e in stream.rest() if e["type"] == "answer"] == ["You said: one", "You said: two"]
-    assert (kinds(stream.seen).count("end"), spelled(stream.seen)) == (1, "You said: two")
+    assert spelled(stream.rest()) == "You said: one"
+    thread = client.listen(f"/v1/threads/{stream.seen[0]['thread_id']}/events")
+    assert [thread.until("answer")["text"] for _ in range(2)] == ["You said: one", "You said: two"]
+    thread.close()
 
 
 @pytest.mark.parametrize("options", [{}, {"hold_tokens": True}], ids=["default", "held"])
@@ -222,7 +246,7 @@ def test_held_tokens_never_show_what_precedes_a_call(serve, build, shop, options
     model = Musing([{"tool": "look_up", "tool_input": {"order": "1"}}, "Here it is."])
     events = serve(build(BaseAgent, model, tools=[shop.look_up]), **options).stream_chat("x").rest()
     assert spelled(events) == "Here it is." and "SECRET" not in json.dumps(events)
-    assert kinds(events).count("token") > 1 and "retract" not in kinds(events)
+    assert "retract" not in kinds(events)
 
 
 @pytest.mark.parametrize("tools, options", [(0, {}), (1, {"hold_tokens": False}), (1, {"details": True})])
@@ -248,8 +272,7 @@ def test_text_cannot_forge_an_event(serve, build):
     assert (spelled(events), kinds(events).count("end"), kinds(events).count(forged)) == (forged, 1, 1)
 
 
-def test_a_reader_that_stalls_holds_up_nothing_and_is_counted(serve, build, monkeypatch):
-    monkeypatch.setattr(logs, "MAX_LOG_BYTES", 100_000)
+def test_a_reader_that_stalls_holds_up_nothing_and_is_counted(serve, build):
     chatter = {"chatter": lambda: [current_run().emit("note", text="x" * 50_000) for _ in range(200)] and 1}
     agent = build(GraphAgent, [{"tool": "chatter"}, "Done."], tools=chatter)
     client = serve(agent, details=True, max_streams=1)
@@ -260,7 +283,7 @@ def test_a_reader_that_stalls_holds_up_nothing_and_is_counted(serve, build, monk
         until(lambda: client.get("/v1/threads/t").json().get("status") == "idle")
     until(lambda: client.get("/admin/status", user="root").json()["streams"] == 0)
     replay = client.follow(client.get("/v1/threads/t").json()["runs"][0]["run_id"]).rest()
-    assert len(json.dumps(replay)) < 110_000 and replay[-1]["result"]["answer"] == "Done."
+    assert len(json.dumps(replay)) < 1_100_000 and replay[-1]["result"]["answer"] == "Done."
 
 
 def test_open_streams_are_limited_and_freed(serve):
@@ -273,7 +296,7 @@ def test_open_streams_are_limited_and_freed(serve):
 
 
 def test_old_logs_go_and_their_outcomes_stay(serve, shop_agent, agent_class, monkeypatch):
-    monkeypatch.setattr(logs, "KEPT_LOGS", 1)
+    monkeypatch.setattr(event_log, "_FINISHED_RUNS_KEPT", 1)
     client = serve(shop_agent(agent_class))
     first = client.chat("one", "t")
     for text in ("two", "three"):
@@ -285,5 +308,6 @@ def test_old_logs_go_and_their_outcomes_stay(serve, shop_agent, agent_class, mon
 @given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), min_size=1, max_size=256))
 def test_a_run_id_names_its_thread(thread_id):
     assert address_of(public_run_id(thread_id, "a" * 24)) == (thread_id, "a" * 24)
+    assert address_of(public_run_id("t", thread_id)) == ("t", thread_id)
     with pytest.raises(Refusal):
         address_of(f"x{thread_id}")

@@ -100,7 +100,11 @@ def test_serve_prints_tokens_and_drains_its_runs(start, shop_agent, tmp_path):
     tokens = dict(re.findall(r"  (\w+) +(\S+)", "".join(client.process.stdout.readline() for _ in range(5))))
     assert client.base_url.host == "127.0.0.1" and client.get("/v1/me", user="guess").status_code == 401
     roles = {name: client.get("/v1/me", user=token).json()["roles"] for name, token in tokens.items()}
-    assert roles == {"customer": [], "approver": ["approver"], "admin": ["approver", "admin"]}
+    assert roles == {
+        "customer": [],
+        "approver": ["approver", "staff"],
+        "admin": ["approver", "staff", "admin"],
+    }
 
     user = tokens["customer"]
     waiting = client.follow(client.chat("refund", user=user)["run_id"], user=user)

@@ -1,12 +1,10 @@
 """An agent's settings, as an admin may read and change them."""
 
-from typing import Any
 from urllib.parse import urlsplit
 
-from ..agent import BaseAgent
-from ..core.plain import plain
-from .protocol import Refusal
-from .visibility import Json
+from ....agent import BaseAgent
+from ....core.plain import JsonObject, plain
+from ...errors import Refusal
 
 MASK = "********"
 # Each setting that can change: the part of the agent that has it, and its name there.
@@ -21,12 +19,12 @@ _SETTINGS = {
 _MODEL_SETTINGS = ("model", "model_name", "temperature", "max_tokens", "timeout", "max_retries")
 
 
-def _places(agent: BaseAgent) -> dict[str, tuple[Any, str]]:
+def _places(agent: BaseAgent) -> dict[str, tuple[object, str]]:
     places = {key: (getattr(agent, part) if part else agent, name) for key, (part, name) in _SETTINGS.items()}
     return {key: place for key, place in places.items() if hasattr(*place)}
 
 
-def read(agent: BaseAgent) -> Json:
+def read(agent: BaseAgent) -> JsonObject:
     return {key: plain(getattr(*place)) for key, place in _places(agent).items()} | {
         "name": agent.name,
         "approval_tools": sorted(agent.approval_tools),
@@ -37,7 +35,7 @@ def read(agent: BaseAgent) -> Json:
     }
 
 
-def _model(llm: Any) -> Json:
+def _model(llm: object) -> JsonObject:
     """Only fields that are known to be harmless: a provider may keep its key under any name."""
     values = {name: getattr(llm, name, None) for name in _MODEL_SETTINGS}
     shown = {name: value for name, value in values.items() if isinstance(value, str | int | float)}
@@ -48,7 +46,7 @@ def _model(llm: Any) -> Json:
     return {"class": type(llm).__name__, **plain(shown), **dict.fromkeys(keys, MASK)}
 
 
-def update(agent: BaseAgent, changes: Json) -> None:
+def update(agent: BaseAgent, changes: JsonObject) -> None:
     places = _places(agent)
     for key in changes.keys() - places.keys():
         raise Refusal(422, "invalid", f"`{key}`: This agent has no such setting.")

@@ -1,0 +1,11 @@
+"""Our own protocol, with one module for each audience."""
+
+from fastapi import APIRouter
+
+from ...service import Service
+from . import admin, approvals, chat, health, inbox, knowledge, operations, panels, threads
+
+
+def routers(service: Service) -> list[APIRouter]:
+    modules = (health, chat, threads, panels, approvals, inbox, admin, knowledge, operations)
+    return [module.router(service) for module in modules]

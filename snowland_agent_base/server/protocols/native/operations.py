@@ -1,0 +1,55 @@
+"""The operator's daily work: unknown outcomes, failing notifications, and users' data."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from ....core import waiting
+from ....core.errors import InputError
+from ...errors import Refusal, not_found
+from ...ids import path_id
+from ...options import ADMIN
+from ...routing import Authenticated, json_response, router_for
+from ...service import Service
+from . import answers, schemas
+
+
+async def effects(caller: Authenticated, wanted: Annotated[schemas.EffectFilter, Query()]) -> Response:
+    """Writes that may or may not have happened."""
+    unknown = await waiting.call(caller.agent.unknown_effects, wanted.thread_id)
+    filters = wanted.model_dump(exclude_none=True).items()
+    return json_response([record for record in unknown if filters <= record.items()])
+
+
+async def settle(caller: Authenticated, id: str, body: schemas.Settlement) -> Response:
+    """Record what became of an unknown outcome."""
+    agent = caller.agent
+    effect_id = path_id(id, "effect")
+    if await waiting.call(agent.get_effect, effect_id) is None:
+        raise not_found("effect")
+    try:
+        await waiting.call(lambda: agent.settle_effect(effect_id, happened=body.happened, result=body.result))
+    except InputError as error:
+        raise Refusal(409, "cannot_settle", str(error)) from None
+    return json_response({"id": effect_id, "happened": body.happened})
+
+
+async def export_user(caller: Authenticated, id: str) -> Response:
+    """All that the agent keeps of a user."""
+    return json_response(await waiting.call(caller.agent.export_user, path_id(id, "user")))
+
+
+async def erase_user(caller: Authenticated, id: str) -> Response:
+    """Erase all that a user said and was told. The audit keeps that each write was made."""
+    user_id = path_id(id, "user")
+    thread_ids = await caller.service.work.complete(lambda: waiting.call(caller.agent.erase_user, user_id))
+    return json_response({"user_id": user_id, "threads": thread_ids})
+
+
+def router(service: Service) -> APIRouter:
+    routes = router_for(service, ADMIN)
+    routes.get("/admin/effects", response_model=list[answers.Effect])(effects)
+    routes.post("/admin/effects/{id}")(settle)
+    routes.get("/admin/users/{id:path}/export")(export_user)
+    routes.delete("/admin/users/{id:path}")(erase_user)
+    return routes
