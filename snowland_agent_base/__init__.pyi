@@ -31,6 +31,7 @@ from .execution.openapi import openapi_tools as openapi_tools
 from .flow import Flow as Flow
 from .graph import GraphAgent as GraphAgent
 from .journal import Journal as Journal
+from .learning import Apprentice as Apprentice
 from .llm import DashScopeEmbeddings as DashScopeEmbeddings
 from .llm import build_embedding as build_embedding
 from .llm import build_llm as build_llm

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing, redirect_stdout, suppress
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich import box
@@ -14,12 +14,14 @@ from rich.table import Table
 from rich.text import Text
 
 from ..core.errors import InputError
+from ..core.plain import JsonObject
 from ..core.text import normalize
 from .support import console, print_json, shown
 from .transcript import counted, duration, load_agent, own_screen
 
 if TYPE_CHECKING:
     from ..evaluation import Attempt, Case
+    from ..evaluation.report import Summary
 
 INTERRUPTED = 130
 _SHOWN_WARNINGS = 10
@@ -72,7 +74,8 @@ def _run(target: str, cases: Sequence["Case"], repeats: int) -> list["Attempt"]:
 
     from ..evaluation import run_cases
 
-    errors, total = Console(stderr=True, markup=False, emoji=False, highlight=False), len(cases) * repeats
+    errors = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    total = len(cases) * repeats
     errors.print(
         shown(f"Running {counted(total, 'attempt')} with the real tools of {target}."), soft_wrap=True
     )
@@ -102,14 +105,14 @@ def _problems(attempts: list["Attempt"]) -> list[str]:
     return list(dict.fromkeys(text for each in attempts for text in (*each.failures, each.error) if text))
 
 
-def _record(attempts: list["Attempt"]) -> dict[str, Any]:
+def _record(attempts: list["Attempt"]) -> JsonObject:
     from ..evaluation import summarize
 
     case = attempts[0].case
     return {"name": case.name, "where": case.where, **summarize(attempts), "problems": _problems(attempts)}
 
 
-def _print_report(by_case: list[list["Attempt"]], total: dict[str, Any], warnings: list[str]) -> None:
+def _print_report(by_case: list[list["Attempt"]], total: "Summary", warnings: list[str]) -> None:
     records = list(map(_record, by_case))
     table = Table(box=box.SIMPLE, pad_edge=False, caption="Calls, tokens and time are means per attempt.")
     table.add_column("Case", overflow="fold")
@@ -132,11 +135,13 @@ def _print_report(by_case: list[list["Attempt"]], total: dict[str, Any], warning
     console.print(f"\nPassed {total['passed']} of {total['attempts']} ({total['pass_rate']:.1%}).")
 
 
-def _cells(figures: dict[str, Any]) -> list[Text | str]:
-    count, tokens = figures["attempts"], (figures["input_tokens"], figures["output_tokens"])
+def _cells(figures: "Summary | JsonObject") -> list[Text | str]:
+    count = figures["attempts"]
+    read = figures["input_tokens"]
+    written = figures["output_tokens"]
     return [
         Text(f"{figures['passed']}/{count}", "green" if figures["passed"] == count else "red"),
         f"{figures['model_calls'] / count:.1f}",
-        "unknown" if None in tokens else f"{sum(tokens) / count:,.0f}",
+        "unknown" if read is None or written is None else f"{(read + written) / count:,.0f}",
         duration(figures["seconds"] / count),
     ]

@@ -1,20 +1,16 @@
 """`snowland explain`: who would answer a message, and why."""
 
 import json
-from collections.abc import Iterable, Sequence
 from contextlib import closing
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from rich.table import Table
-from rich.text import Text
 
 from ..core.errors import InputError
-from ..core.text import excerpt
+from ..core.plain import JsonObject
 from .support import console, print_json, shown
+from .tables import field, line, print_routines, section
 from .transcript import load_agent
-
-_STYLES = {"wins": "bold green", "matches": "yellow", "fails": "red"}
 
 
 def command(
@@ -40,13 +36,15 @@ def command(
         _print(report)
 
 
-def _print(report: dict[str, Any]) -> None:
+def _print(report: JsonObject) -> None:
     _print_perception(report)
     rules = [(r["route"], r["name"], r["verdict"], r["reason"]) for r in report["rules"]]
-    _section("Cascade", ("Kind", "Name", "Verdict", "Why"), rules, "no rules")
+    section("Cascade", ("Kind", "Name", "Verdict", "Why"), rules, "no rules")
+    if report["routines"] is not None:
+        print_routines(report["routines"])
     if report["knowledge"] is not None:
-        hits = [(_number(hit["score"]), hit["source"], _line(hit["text"])) for hit in report["knowledge"]]
-        _section("Knowledge that a search would find", ("Score", "Source", "Text"), hits, "nothing")
+        hits = [(_number(hit["score"]), hit["source"], line(hit["text"])) for hit in report["knowledge"]]
+        section("Knowledge that a search would find", ("Score", "Source", "Text"), hits, "nothing")
     if skills := report["skills"]:
         rows = [
             (c["skill"], _number(c["score"]), _number(c["closeness"]), " ".join(c["terms"]), _standing(c))
@@ -55,67 +53,47 @@ def _print(report: dict[str, Any]) -> None:
         needs = f"Skills (need a score of {skills['threshold']:.2f}"
         if skills["closeness_threshold"] is not None:
             needs += f", or a closeness of {skills['closeness_threshold']:.2f}"
-        _section(f"{needs})", ("Name", "Score", "Closeness", "Shared words", "Active"), rows, "none is near")
+        section(f"{needs})", ("Name", "Score", "Closeness", "Shared words", "Active"), rows, "none is near")
     console.print()
     for entry in report["degraded"]:
-        _field("Failed", f"{entry['layer']}: {entry['error']}")
+        field("Failed", f"{entry['layer']}: {entry['error']}")
     _print_winner(report)
 
 
-def _print_perception(report: dict[str, Any]) -> None:
-    _field("Message", _line(report["input"], 300))
+def _print_perception(report: JsonObject) -> None:
+    field("Message", line(report["input"], 300))
     if (seen := report["perception"]) is None:
-        _field("Intent", "none: there was no perception")
+        field("Intent", "none: there was no perception")
         return
-    _field("Language", seen.get("language"))
+    field("Language", seen.get("language"))
     needs = f"; needs {report['intent_threshold']:.2f}" if report["intent_threshold"] else ""
-    _field("Intent", f"{seen.get('intent')} (confidence {_number(seen.get('confidence'))}{needs})")
+    field("Intent", f"{seen.get('intent')} (confidence {_number(seen.get('confidence'))}{needs})")
     if len(report["intents"]) > 1:
-        _field("Scores", ", ".join(f"{each['intent']} {each['score']:.2f}" for each in report["intents"]))
+        field("Scores", ", ".join(f"{each['intent']} {each['score']:.2f}" for each in report["intents"]))
     entities = [f"{each.get('text')} ({each.get('label')})" for each in seen.get("entities", ())]
-    _field("Entities", ", ".join(entities) or "none")
+    field("Entities", ", ".join(entities) or "none")
 
 
-def _print_winner(report: dict[str, Any]) -> None:
+def _print_winner(report: JsonObject) -> None:
     winner = report["winner"]
-    _field("Winner", winner["route"] + (f" ({winner['name']})" if winner["name"] else ""))
+    field("Winner", winner["route"] + (f" ({winner['name']})" if winner["name"] else ""))
     if winner["slots"]:
-        _field("Slots", winner["slots"])
+        field("Slots", winner["slots"])
     action = winner["action"] or {}
     if action.get("tool"):
         gate = ", after approval" if winner["needs_approval"] else ""
-        _field("Would call", f"{action['tool']} {shown(action['tool_input'])}{gate}")
+        field("Would call", f"{action['tool']} {shown(action['tool_input'])}{gate}")
     if winner["later_tools"]:
-        _field("Then", ", ".join(winner["later_tools"]))
+        field("Then", ", ".join(winner["later_tools"]))
     if action.get("final_answer") is not None:
-        _field("Would say", action["final_answer"])
+        field("Would say", action["final_answer"])
     if winner["route"] == "model":
-        _field("Its tools", ", ".join(report["tools"]) or "none")
+        field("Its tools", ", ".join(report["tools"]) or "none")
 
 
-def _field(label: str, value: Any) -> None:
-    console.print(Text.assemble((f"{label:<11}", "bold"), shown(value)), soft_wrap=True)
-
-
-def _section(title: str, columns: Sequence[str], rows: Iterable[Sequence[Any]], empty: str) -> None:
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for column in columns:
-        table.add_column(column, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(shown(cell), _STYLES.get(str(cell), "")) for cell in row))
-    console.print(Text(f"\n{title}" + ("" if table.row_count else f": {empty}"), "bold"))
-    if table.row_count:
-        console.print(table)
-
-
-def _standing(candidate: dict[str, Any]) -> str:
+def _standing(candidate: JsonObject) -> str:
     return f"yes, by {candidate['reason']}" if candidate["active"] else "no"
 
 
-def _number(value: Any) -> str:
+def _number(value: object) -> str:
     return f"{value:.2f}" if isinstance(value, int | float) else "-"
-
-
-def _line(text: str, limit: int = 120) -> str:
-    text = " ".join(excerpt(text, 10 * limit).split())
-    return text if len(text) <= limit else f"{text[: limit - 3]}..."

@@ -1,49 +1,38 @@
 """A dry run of perception and the cascade, on a thread of its own that is then dropped."""
 
-from typing import Any
-
 from ..agent import BaseAgent
 from ..core import waiting
 from ..core.errors import describe
-from ..core.inputs import checked_context, checked_id, checked_text
-from ..core.plain import plain
+from ..core.plain import JsonObject, plain
 from ..decision import AgentAction, DecisionLayer
 from ..decision.briefing import Briefing
 from ..decision.knowledge import as_hit, citation
 from ..decision.rules import Proposal, Shortcut
+from ..learning import apprentice_of
+from ..learning.rehearsal import rehearse, settled_action
 from ..loop.steps import perceive
 from ..state.choices import RulePlan
-from ..state.run import Run, active_run
-from ..state.turn import Turn
+from ..state.run import Run
 from ..writes.policy import required_approval
 
-Report = dict[str, Any]
+Report = JsonObject
 TOP_K = 5
 
 
-def explain(agent: BaseAgent, text: str, user_id: str | None, context: Any, triage: bool) -> Report:
+def explain(agent: BaseAgent, text: str, user_id: str | None, context: object, triage: bool) -> Report:
     """Input middleware, hooks and rules' functions run; tools and the main model do not."""
     agent.wiring.check()
-    turn = Turn(checked_text(text), checked_context(context))
-    run = Run(agent.wiring, agent.wiring.store.detached(None, checked_id(user_id, "user_id")), turn)
-    run.listeners = ()
-    token = active_run.set(run)
-    try:
-        report: Report = plain(waiting.finish(_explain(agent, run, triage)))
-    finally:
-        active_run.reset(token)
-    return report
+    apprentice = apprentice_of(agent.wiring.rules)
+    routines = None if apprentice is None else apprentice.routines()
+    report: Report = plain(rehearse(agent, lambda run: _explain(agent, run, triage), text, user_id, context))
+    return report | {"routines": routines}
 
 
 async def _explain(agent: BaseAgent, run: Run, triage: bool) -> Report:
     turn = run.turn
     rules: list[Report] = []
     if await perceive(run) != "decide":
-        call = turn.calls[0] if turn.calls else None
-        settled = AgentAction("", call.tool, call.arguments) if call else None
-        winner = await _winner(
-            run, "rule", "input middleware", settled or AgentAction(final_answer=turn.answer)
-        )
+        winner = await _winner(run, "rule", "input middleware", settled_action(run))
     else:
         rules, won = await _cascade(agent, run, triage)
         winner = won or await _winner(run, "model" if agent.llm is not None else "fallback", None, None)

@@ -1,12 +1,13 @@
 """`snowland intents`: learn intents from examples, and measure them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.table import Table
 
 from ..core.errors import InputError
+from ..core.plain import JsonObject
 from .support import console, print_json, shown
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ def _layer(
     from ..perception import PerceptionLayer
     from ..perception.storage import is_saved
 
-    options: dict[str, Any] = {} if precision is None else {"precision": precision}
+    options: JsonObject = {} if precision is None else {"precision": precision}
     if model:
         from ..llm import build_embedding
 
@@ -99,7 +100,7 @@ def _layer(
     return PerceptionLayer(intents=intents, out_of_scope=out_of_scope or (), **options)
 
 
-def _figures(layer: "PerceptionLayer", evaluation: "Evaluation", top: int) -> dict[str, Any]:
+def _figures(layer: "PerceptionLayer", evaluation: "Evaluation", top: int) -> JsonObject:
     reached = evaluation.reached()
     return {
         "messages": len(evaluation.guesses),
@@ -121,7 +122,7 @@ def _figures(layer: "PerceptionLayer", evaluation: "Evaluation", top: int) -> di
     }
 
 
-def _print(figures: dict[str, Any]) -> None:
+def _print(figures: JsonObject) -> None:
     console.print("Tested on {messages:,} messages, {out_of_scope:,} of them out of scope.".format(**figures))
     if figures["never_learned"]:
         console.print(shown(f"Tested but never learned: {', '.join(figures['never_learned'])}."))

@@ -190,6 +190,13 @@ def why_not_by_keyword(message: str, about: Iterable[str]) -> str | None:
     return "the message says much else" if words > _MOST_OTHER_WORDS else None
 
 
+def actions_named(message: str) -> dict[int, str]:
+    """The actions that a message names, such as a refund: a number for each, and the word that named it."""
+    text = normalize(message)
+    found = {number: action.search(text) for number, action in enumerate(_ACTIONS)}
+    return {number: each[0] for number, each in found.items() if each and not _is_negated(each)}
+
+
 def may_write(tool: Tool, approval_tools: Collection[str] = ()) -> bool:
     if tool.effect is not None:
         return tool.effect != "read"

@@ -212,6 +212,8 @@ class DecisionLayer(Chooser):
                 if must_answer and not actions[0].is_final:
                     raise UnreadableReplyError(f"It kept calling {actions[0].tool}. {_ANSWER_NOW}")
                 if fresh := [action for action in actions if not is_repeat(turn, action)]:
+                    for rule in self.rules:
+                        rule.overhear(run, briefing, fresh)
                     return Choice(fresh, turn.route or "model", uses_a_round=True)
                 must_answer = True
                 continue

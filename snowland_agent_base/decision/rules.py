@@ -1,7 +1,7 @@
 """Rules decide without the main model."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypedDict
 
@@ -36,6 +36,9 @@ class Shortcut:
     route: ClassVar[Route]
     name: str
 
+    def attach(self, setup: Setup) -> None:
+        """Meet the agent to which this rule has just been added."""
+
     def check(self, setup: Setup) -> None:
         """Raise `ConfigurationError` if this rule cannot work in that agent. Called before its first run."""
 
@@ -50,6 +53,9 @@ class Shortcut:
         if answer and step["observation"] and step["observation"]["success"]:
             return Proposal(AgentAction(final_answer=answer), "its call succeeded")
         return pass_over("the model words the outcome")
+
+    def overhear(self, run: Run, briefing: Briefing, actions: Sequence[AgentAction]) -> None:
+        """Hear what the main model has decided, before it is carried out."""
 
     async def learn(self, run: Run, briefing: Briefing, answer: str) -> None:
         """Hear how a turn was answered, whoever decided it."""

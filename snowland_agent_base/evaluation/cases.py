@@ -31,7 +31,8 @@ _PLAIN_WORDS = {
 
 def load_cases(path: str | os.PathLike[str]) -> list[Case]:
     """The cases of one file. Whatever is wrong raises an `InputError` that names the file and line."""
-    text, name = read_text(path, MAX_BYTES), os.fspath(path)
+    text = read_text(path, MAX_BYTES)
+    name = os.fspath(path)
     is_json = Path(path).suffix.lower() in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text)
     cases: dict[str, Case] = {}
     on_line = Counter[int]()
@@ -43,17 +44,17 @@ def load_cases(path: str | os.PathLike[str]) -> list[Case]:
             record, name, line, f"line {line}" + (f", case {on_line[line]}" if on_line[line] > 1 else "")
         )
         if (first := cases.setdefault(case.name, case)) is not case:
-            raise InputError(f"{case.where}: the name {case.name!r} is already used on line {first._line}.")
+            raise InputError(f"{case.where}: the name {case.name!r} is already used on line {first.line}.")
     if not cases:
         raise InputError(f"{name} holds no cases.")
     return list(cases.values())
 
 
-def _unwrapped(document: Any) -> Any:
+def _unwrapped(document: object) -> object:
     return document["cases"] if isinstance(document, dict) and list(document) == ["cases"] else document
 
 
-def _json_cases(text: str, name: str) -> Iterator[tuple[int, Any]]:
+def _json_cases(text: str, name: str) -> Iterator[tuple[int, object]]:
     records = list(json_records(text, name, unique_keys=True))
     if len(records) == 1 and isinstance(whole := records[0][1], dict) and isinstance(_unwrapped(whole), list):
         # Read again without the wrapper, so that each case has a line of its own.
@@ -64,7 +65,7 @@ def _json_cases(text: str, name: str) -> Iterator[tuple[int, Any]]:
         yield from ((line, each) for each in (record if isinstance(record, list) else [record]))
 
 
-def _yaml_cases(text: str, name: str) -> Iterator[tuple[int, Any]]:
+def _yaml_cases(text: str, name: str) -> Iterator[tuple[int, object]]:
     if not (document := _unwrapped(load_yaml(text, name))):
         return
     _restore_types(document, is_data=False)
@@ -85,11 +86,12 @@ def _restore_types(node: Any, is_data: bool) -> None:
                 node[key] = json.loads(value.lower())
 
 
-def _case(record: Any, name: str, line: int, usual_name: str) -> Case:
+def _case(record: object, name: str, line: int, usual_name: str) -> Case:
     if not isinstance(record, dict):
         raise InputError(f"{name}, line {line}: expected a case, with either `user` or `turns`.")
     # A case of one turn may hold that turn's keys itself.
-    is_short, known = "turns" not in record, [*Case.model_fields, *Turn.model_fields]
+    is_short = "turns" not in record
+    known = [*Case.model_fields, *Turn.model_fields]
     for key in record:
         where = f"{name}, line {_line_of(record, [key], line)}"
         if key not in known:
@@ -105,7 +107,7 @@ def _case(record: Any, name: str, line: int, usual_name: str) -> Case:
         path, problem = _first_problem(error)
         path = path[2:] if is_short and path[:1] == ["turns"] else path
         raise InputError(f"{name}, line {_line_of(record, path, line)}: {problem}") from None
-    case._file, case._line = name, line
+    case.locate(name, line)
     return case
 
 
@@ -115,7 +117,8 @@ def _sentence(text: str) -> str:
 
 def _first_problem(error: ValidationError) -> tuple[list[str | int], str]:
     first = error.errors()[0]
-    path, cause = list(first["loc"]), first.get("ctx", {}).get("error")
+    path = list(first["loc"])
+    cause = first.get("ctx", {}).get("error")
     if isinstance(cause, UnknownKeyError):
         return [*path, cause.key], _sentence(str(cause))
     problem = str(cause) if cause else _PLAIN_WORDS.get(first["type"], first["msg"])
@@ -128,5 +131,6 @@ def _line_of(node: Any, path: Sequence[str | int], line: int) -> int:
     for part in path:
         is_item = isinstance(node, YamlList) and isinstance(part, int)
         if is_item or (isinstance(node, YamlMapping) and part in node):
-            node, line = node[part], node.lines[part]
+            line = node.lines[part]
+            node = node[part]
     return line

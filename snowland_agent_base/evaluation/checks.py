@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Literal
 
 from ..core.plain import to_json
 from ..core.text import language_of, normalize
-from ..state.records import Result
+from ..state.records import Observation, Result, StepRecord
 from .schema import Answer, Call, Expectation
 
 # With these the model only finds its way among the skills, so they count only where a case names them.
@@ -30,7 +30,8 @@ def differences(expected: Expectation, result: Result) -> Iterator[str]:
         yield f"the skills were {to_json(result['skills'])}, not {to_json(expected.skills)}"
     if expected.calls is not None:
         yield from _call_differences(expected.calls, expected.may_call, result["steps"])
-    made, most = result["usage"]["model_calls"], expected.max_model_calls
+    made = result["usage"]["model_calls"]
+    most = expected.max_model_calls
     if most is not None and made > most:
         yield f"it made {made} model calls, where {most} are allowed"
     answer = result["answer"] or ""
@@ -38,14 +39,15 @@ def differences(expected: Expectation, result: Result) -> Iterator[str]:
         yield f"the answer {' and '.join(faults)}: {_short(to_json(answer))}"
 
 
-def _call_differences(expected: list[Call], tolerated: list[str], steps: list[Any]) -> Iterator[str]:
+def _call_differences(expected: list[Call], tolerated: list[str], steps: list[StepRecord]) -> Iterator[str]:
     made = [
-        Call.model_construct(tool=action["tool"], tool_input=action["tool_input"], outcome=_outcome(step))
+        Call.model_construct(tool=action["tool"], tool_input=action["tool_input"], outcome=_outcome(observed))
         for step in steps
-        if (action := step["action"])["tool"]
+        if (action := step["action"])["tool"] and (observed := step["observation"])
     ]
     free = {*tolerated, *(_SKILL_TOOLS - {call.tool for call in expected})}
-    waiting, stray = list(expected), False
+    waiting = list(expected)
+    stray = False
     for call in made:
         if waiting and _fits(waiting[0], call):
             waiting.pop(0)
@@ -55,10 +57,10 @@ def _call_differences(expected: list[Call], tolerated: list[str], steps: list[An
         yield f"it called {_listed(made)}; expected {_listed(expected)}"
 
 
-def _outcome(step: dict[str, Any]) -> Any:
-    if step["observation"]["success"]:
+def _outcome(observation: Observation) -> Literal["succeeded", "failed", "rejected"]:
+    if observation["success"]:
         return "succeeded"
-    return "rejected" if step["observation"].get("status") == "rejected" else "failed"
+    return "rejected" if observation.get("status") == "rejected" else "failed"
 
 
 def _fits(expected: Call, made: Call) -> bool:
@@ -69,7 +71,7 @@ def _fits(expected: Call, made: Call) -> bool:
     )
 
 
-def _same(expected: Any, found: Any) -> bool:
+def _same(expected: object, found: object) -> bool:
     """Keys that are not named are free. 39, 39.0 and "39.00" are one number, unless both sides are text."""
     if isinstance(expected, dict):
         return isinstance(found, dict) and all(k in found and _same(v, found[k]) for k, v in expected.items())

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TypedDict
 from xml.etree import ElementTree
 
 from ..core.plain import as_list, to_json
@@ -13,7 +13,17 @@ from .runner import Attempt
 _NOT_XML = re.compile("[\ufffe\uffff]")  # All that XML forbids and `printable` lets pass.
 
 
-def summarize(attempts: Iterable[Attempt]) -> dict[str, Any]:
+class Summary(TypedDict):
+    attempts: int
+    passed: int
+    pass_rate: float
+    model_calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+    seconds: float
+
+
+def summarize(attempts: Iterable[Attempt]) -> Summary:
     """Totals over these attempts. Tokens are None unless the model reported them every time."""
     attempts = as_list(attempts)
     usages = [result["usage"] for attempt in attempts for result in attempt.results]
@@ -27,7 +37,9 @@ def summarize(attempts: Iterable[Attempt]) -> dict[str, Any]:
         "attempts": len(attempts),
         "passed": passed,
         "pass_rate": passed / len(attempts) if attempts else 0.0,
-        **{key: total(key) for key in ("model_calls", "input_tokens", "output_tokens")},
+        "model_calls": sum(usage["model_calls"] for usage in usages),
+        "input_tokens": total("input_tokens"),
+        "output_tokens": total("output_tokens"),
         "seconds": sum(attempt.seconds for attempt in attempts),
     }
 
@@ -37,8 +49,8 @@ def junit_xml(attempts: Iterable[Attempt]) -> str:
     attempts = as_list(attempts)
     root = _add(None, "testsuites", name="snowland eval", **_counts(attempts))
     repeated = any(attempt.repeat > 1 for attempt in attempts)
-    for file in dict.fromkeys(attempt.case._file for attempt in attempts):
-        own = [attempt for attempt in attempts if attempt.case._file == file]
+    for file in dict.fromkeys(attempt.case.file for attempt in attempts):
+        own = [attempt for attempt in attempts if attempt.case.file == file]
         suite = _add(root, "testsuite", name=file, **_counts(own))
         for attempt in own:
             name = f"{attempt.case.name} [{attempt.repeat}]" if repeated else attempt.case.name

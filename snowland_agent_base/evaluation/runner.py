@@ -6,12 +6,12 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any
 
 from ..agent import BaseAgent
 from ..core.errors import ConfigurationError, InputError, describe
-from ..core.plain import as_list, new_id, to_json
+from ..core.plain import JsonObject, as_list, new_id, to_json
 from ..graph import GraphAgent
+from ..learning import apprentice_of
 from ..memory import VectorMemory
 from ..state.records import ApprovalRecord, Result
 from ..state.run import log
@@ -53,7 +53,8 @@ def run_cases(
             if isinstance(agent, BaseAgent):
                 yield _attempt(agent, case, repeat)
                 continue
-            earlier, built = built, agent()
+            earlier = built
+            built = agent()
             if earlier not in (None, built):  # A function may well return the same agent each time.
                 earlier.close()
             yield _attempt(built, case, repeat)
@@ -63,7 +64,8 @@ def run_cases(
 
 
 def _attempt(agent: BaseAgent, case: Case, repeat: int) -> Attempt:
-    attempt, user_id = Attempt(case, repeat), case.user_id or f"eval-{new_id()}"
+    attempt = Attempt(case, repeat)
+    user_id = case.user_id or f"eval-{new_id()}"
     with _leaving_no_trace(agent, user_id, is_made_up=case.user_id is None) as threads:
         started = time.perf_counter()
         for number, turn in enumerate(case.turns, 1):
@@ -84,17 +86,19 @@ def _attempt(agent: BaseAgent, case: Case, repeat: int) -> Attempt:
 
 
 def _play(
-    agent: BaseAgent, turn: Turn, thread_id: str, user_id: str, context: dict[str, Any]
+    agent: BaseAgent, turn: Turn, thread_id: str, user_id: str, context: JsonObject
 ) -> tuple[Result, list[str]]:
-    decisions, faults = deque(turn.approve), []
+    decisions = deque(turn.approve)
+    faults = []
 
-    def approver(request: ApprovalRecord) -> dict[str, Any]:
+    def approver(request: ApprovalRecord) -> JsonObject:
         if decisions:
             return decisions.popleft().model_dump()
         faults.append(f"{request['tool']} {to_json(request['tool_input'])} asked for an unforeseen approval")
         return {"approved": False}
 
-    own, agent.approver = agent.approver, approver
+    own = agent.approver
+    agent.approver = approver
     try:
         result = agent.run(turn.user, thread_id=thread_id, user_id=user_id, context=context)
     finally:
@@ -114,10 +118,16 @@ def _leaving_no_trace(agent: BaseAgent, user_id: str, is_made_up: bool) -> Itera
     is_listed = isinstance(memory, VectorMemory)
     known = {entry["text"] for entry in memory.list(user_id)} if is_listed else set()
     agent.clear_caches()
+    apprentice = apprentice_of(agent.wiring.rules)
+    if apprentice is not None:  # A case must meet what has been learned, however new the agent is.
+        agent.wiring.check()
+        apprentice.study()
     try:
         yield threads
     finally:
         try:
+            if apprentice is not None:
+                apprentice.forget_threads(threads)
             if isinstance(agent, GraphAgent):
                 for thread_id in threads:
                     agent.delete_thread(thread_id)

@@ -2,11 +2,13 @@
 
 import difflib
 import re
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from ..core.inputs import checked_context, checked_id, checked_text
+from ..core.plain import JsonObject
+from ..state.records import Route
 
 MAX_TURNS = 1000
 T = TypeVar("T")
@@ -39,7 +41,6 @@ def _filled(text: str) -> str:
 
 Text = Annotated[str, AfterValidator(_filled)]
 Several = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
-Route = Literal["rule", "faq", "cache", "scenario", "triage", "model", "fallback"]
 
 
 class _Part(BaseModel):
@@ -48,7 +49,7 @@ class _Part(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, given: Any) -> Any:
+    def _known_keys(cls, given: object) -> object:
         if not isinstance(given, dict):
             return {cls._shorthand: given} if cls._shorthand else given
         for key in given:
@@ -72,7 +73,7 @@ class Call(_Part):
     _shorthand = "tool"
 
     tool: Text
-    tool_input: dict[str, Any] = {}
+    tool_input: JsonObject = {}
     outcome: Literal["succeeded", "failed", "rejected"] | None = None
 
 
@@ -90,7 +91,7 @@ class Decision(_Part):
     _shorthand = "approved"
 
     approved: bool
-    tool_input: dict[str, Any] | None = None
+    tool_input: JsonObject | None = None
     reason: str | None = None
 
 
@@ -109,9 +110,22 @@ class Case(_Part):
     name: Text
     turns: Several[Turn] = Field(min_length=1, max_length=MAX_TURNS)
     user_id: Annotated[str, AfterValidator(lambda value: checked_id(value, "user_id"))] | None = None
-    context: Annotated[dict[str, Any], AfterValidator(checked_context)] = {}
+    context: Annotated[JsonObject, AfterValidator(checked_context)] = {}
     _file: str = ""
     _line: int = 1
+
+    def locate(self, file: str, line: int) -> None:
+        """Note where it was read. These are no fields, so that a file cannot set them."""
+        self._file = file
+        self._line = line
+
+    @property
+    def file(self) -> str:
+        return self._file
+
+    @property
+    def line(self) -> int:
+        return self._line
 
     @property
     def where(self) -> str:

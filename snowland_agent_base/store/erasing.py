@@ -14,7 +14,13 @@ if TYPE_CHECKING:
     from .ledger import Ledger
 
 #: Tables whose rows go with their user. Each has the columns `user_id` and `thread_id`.
-PERSONAL_TABLES = ("snowland_attachments", "snowland_handoffs", "snowland_events", "snowland_commands")
+PERSONAL_TABLES = (
+    "snowland_attachments",
+    "snowland_handoffs",
+    "snowland_lessons",
+    "snowland_events",
+    "snowland_commands",
+)
 
 _APPROVAL = [
     "id",

@@ -7,6 +7,7 @@ from ..core.errors import ConfigurationError
 from . import approvals, attachments, directory, effects, events, handoffs, heads, leases
 from .database import Database, Postgres, Row, open_database
 from .effects import EffectTable
+from .lessons import LESSON_TABLES, LessonTable
 from .sealing import Sealer
 
 # Append a list to change the schema; never edit one that has been released.
@@ -34,6 +35,7 @@ MIGRATIONS = [
         *attachments.SCHEMA,
         *effects.TABLES,
         *directory.SCHEMA,
+        *LESSON_TABLES,
         *leases.SCHEMA,
         *approvals.SCHEMA,
         *handoffs.SCHEMA,
@@ -77,6 +79,9 @@ class Ledger:
             self._run, self.sealer, is_in_memory=not self.database.shared
         )
 
+    def lessons(self, apprentice: str) -> LessonTable:
+        return LessonTable(self._run, self.sealer, apprentice)
+
     def install(self) -> None:
         if not self._installed:
             self.database.install("ledger", MIGRATIONS)
@@ -92,6 +97,7 @@ class Ledger:
         self.approvals.forget(thread_id)
         self.handoffs.forget(thread_id)
         self.attachments.forget(thread_id)
+        self._run("DELETE FROM snowland_lessons WHERE thread_id = ?", (thread_id,), durable=False)
         self.events.forget(thread_id)
 
     def idle_threads(self, seconds: float) -> list[str]:

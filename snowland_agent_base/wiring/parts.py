@@ -191,10 +191,13 @@ class AgentParts:
         return tool
 
     def add_rule(self, rule: Shortcut | Sequence[Shortcut]) -> None:
-        """Add a `Rule`, `Scenario`, `AnswerCache` or `Triage`, or a list of them."""
+        """Add a `Rule`, `Scenario`, `AnswerCache`, `Apprentice` or `Triage`, or a list of them."""
         if not hasattr(self.decision, "add_rule"):
             raise ConfigurationError(f"{type(self.decision).__name__} has no add_rule, so it takes no rules.")
         self.decision.add_rule(rule)
+        for added in as_list(rule):
+            if isinstance(added, Shortcut):
+                added.attach(self.wiring)
 
     def add_skill(self, skill: Skill, overwrite: bool = False) -> Skill:
         """Add one skill. A second one of the same name is an error, unless it may `overwrite` the first."""
