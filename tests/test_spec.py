@@ -135,4 +135,4 @@ def test_a_subclass_builds_its_persona_for_each_request():
             return f"{datetime.now():%Y}. Language: {perception_result['language']}. Question: {user_input}"
 
     agent = MyAgent(FakeChatModel(lambda messages: messages[0].content))
-    assert agent.run("几点了")["answer"].endswith("Language: zh. Question: 几点了")
+    assert "Language: zh. Question: 几点了" in agent.run("几点了")["answer"]

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Hashable
 from dataclasses import dataclass
+from datetime import date
 from typing import NamedTuple
 
 from ..core.cache import MAX_ENTRIES, digest
@@ -19,6 +20,7 @@ from ..state.run import Run
 from ..tools import Tool
 from .briefing import Briefed, Briefing, Setup
 from .rules import ModelAnswer, Proposal, Shortcut, is_seconds, pass_over, persona_of
+from .today import today
 
 MAX_QUESTION = 2_000
 MAX_ANSWER = 20_000
@@ -48,6 +50,8 @@ class _Key(NamedTuple):
     model: int
     persona: str | None
     circumstances: bytes | None
+    #: The model is told the date, so its answer may speak of "tomorrow".
+    day: date
 
 
 @dataclass(slots=True)
@@ -93,7 +97,13 @@ class AnswerCache(Shortcut):
         if not _opens_conversation(run, question):
             return pass_over("the message may lean on the conversation")
         setup = briefing.setup
-        key = _Key(question, id(setup.agent.llm), await persona_of(briefing), _circumstances(run, question))
+        key = _Key(
+            question,
+            id(setup.agent.llm),
+            await persona_of(briefing),
+            _circumstances(run, question),
+            today(run),
+        )
         owners: list[Hashable] = [run.user_id]
         if self.shared and not _ABOUT_THE_USER.search(question):
             owners.append(_EVERYONE)

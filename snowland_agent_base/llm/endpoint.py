@@ -93,8 +93,10 @@ class Endpoint:
         for attempt in count():
             reader = _Reader(self)
             try:
-                response = await self._clients.asend(request)
-                async with aclosing(response), aclosing(reader.aread(response)) as events:
+                async with (
+                    self._clients.asend(request) as response,
+                    aclosing(reader.aread(response)) as events,
+                ):
                     async for event in events:
                         yield event
                 return

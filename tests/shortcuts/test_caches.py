@@ -170,8 +170,8 @@ def test_a_cached_answer_skips_no_approval(cached):
 
 def test_a_fallback_or_an_answer_cut_short_is_not_kept(shop_agent):
     cut = AIMessage("It takes", response_metadata={"finish_reason": "length"})
-    agent = shop_agent(AnswerCache(), replies=[ValueError("down"), ValueError("down"), cut, "Two days."])
-    assert routes(agent, *["delivery time?"] * 4) == ["fallback", "model", "model", "cache"]
+    agent = shop_agent(AnswerCache(), replies=[ValueError("down"), ValueError("down"), cut, cut, "Two days."])
+    assert routes(agent, *["delivery time?"] * 4) == ["fallback", "fallback", "model", "cache"]
 
 
 def test_a_hit_keeps_its_citations_and_passes_answer_middleware_once(shop_agent):
