@@ -4,10 +4,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PEERS := $(VENV)-peers
+LANGGRAPH := $(VENV)-langgraph
+LOWEST ?= $(VENV)-lowest
+# The extras that `test` includes. The test tools themselves state no lowest version.
+TESTED_EXTRAS := $(shell sed -n 's/.*"snowland-agent-base\[\(.*\)\]".*/\1/p' pyproject.toml | tr , ' ')
 # With a hosted model configured, the demo needs no PyTorch.
 MODEL := $(if $(DASHSCOPE_API_KEY)$(SNOWLAND_MODEL),graph,local)
 
-.PHONY: demo serve test test-real lint bench
+.PHONY: demo serve test test-real test-lowest lint bench
 .PRECIOUS: $(VENV)/extra-%
 
 demo: $(VENV)/extra-$(MODEL)
@@ -20,8 +24,12 @@ test: $(VENV)/extra-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(ARGS)
 
 # Needs Postgres, Chromium and both spaCy models; .ci/run installs them.
-test-real: $(VENV)/extra-test $(VENV)/extra-local
-	$(BIN)/python -m pytest -q -m real $(ARGS)
+test-real: $(VENV)/extra-test $(VENV)/extra-local $(LANGGRAPH)/installed
+	LANGGRAPH_COMMAND=$(LANGGRAPH)/bin/langgraph $(BIN)/python -m pytest -q -m real $(ARGS)
+
+# The quick suite at the lowest versions that pyproject.toml allows of our own dependencies.
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/python -m pytest -q $(ARGS)
 
 lint: $(VENV)/extra-test $(VENV)/extra-local $(VENV)/extra-lint
 	$(BIN)/ruff check .
@@ -39,6 +47,20 @@ $(BIN)/python:
 $(VENV)/extra-%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing the package with its '$*' extra into $(VENV). The first time takes a few minutes."
 	$(INSTALL) -c constraints.txt -e ".[$*]"
+	@touch $@
+
+# LangGraph's server needs older releases of gRPC and OpenTelemetry than constraints.txt pins.
+$(LANGGRAPH)/installed: pyproject.toml
+	$(PYTHON) -m venv $(LANGGRAPH)
+	$(LANGGRAPH)/bin/python -m pip install --quiet --disable-pip-version-check -e . "langgraph-cli[inmem]==0.4.40" "langgraph-api==0.16.7"
+	@touch $@
+
+$(LOWEST)/installed: pyproject.toml
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet --disable-pip-version-check uv
+	$(LOWEST)/bin/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct pyproject.toml \
+		$(addprefix --extra ,$(TESTED_EXTRAS)) > $(LOWEST)/lowest.txt
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) -r $(LOWEST)/lowest.txt -e ".[test]"
 	@touch $@
 
 $(PEERS)/installed: benchmarks/peers/requirements.txt

@@ -23,8 +23,11 @@ _ROLES: dict[str, Literal["system", "user", "assistant", "tool"]] = {
 }
 
 
-def checked_history(history: object) -> list[Message]:
-    """Others keep a call in the assistant's message. Here it joins its result, in one tool message."""
+def checked_history(history: object, *, every_id: bool = False) -> list[Message]:
+    """Others keep a call in the assistant's message. Here it joins its result, in one tool message.
+
+    LangChain makes up an id for a message that was given none. Only a graph has a use for those.
+    """
     if not isinstance(history, list | tuple):
         raise InputTypeError(f"`history` must be a list of messages, not {type(history).__name__}.")
     if len(history) > MAX_HISTORY_MESSAGES:
@@ -34,6 +37,8 @@ def checked_history(history: object) -> list[Message]:
     for index, each in enumerate(history):
         given = _as_mapping(each, index)
         message = _checked_message(given, index)
+        if not every_id and message.get("id", "").startswith("lc_"):
+            del message["id"]
         if message["role"] == "tool" and (call := open_calls.pop(message["tool_call_id"], None)):
             message["name"] = call["name"]
             call.update(message)

@@ -43,7 +43,7 @@ class Asked:
 
 def what_is_asked(thread_id: str, messages: Sequence[AnyMessage], text: object, text_id: str) -> Asked:
     """A user's message that this agent has not answered comes first, since an `input` may be left over."""
-    given = checked_history(list(messages))
+    given = checked_history(list(messages), every_id=True)
     latest = next(branches.exchanges(given), None)
     if latest is not None:
         question = latest.question
@@ -98,9 +98,7 @@ class Conversation:
         self._refuse_repeat(thread, asked)
         history = branches.in_stored_form(thread, asked.others)
         if self.bearing == "add":
-            stored = with_ids(thread.id, thread.messages)
-            known = {message["id"] for message in stored}
-            history = stored + [message for message in history if message["id"] not in known]
+            history = _added_to(thread, history)
         elif self.bearing == "follow":
             history += branches.unseen_by_graph(thread, asked.others)
         history = [message for message in history if message["id"] != asked.question["id"]]
@@ -145,6 +143,20 @@ class Conversation:
         shown_ids = {message.id for message in shown}
         new = [each for each in named if each["id"] not in shown_ids and not each["id"].startswith(UNNAMED)]
         return to_langchain(new, lambda file_id: self.access.agent.read_attachment(file_id, self.thread_id))
+
+
+def _added_to(thread: Thread, given: list[Message]) -> list[Message]:
+    """The thread's messages, and then those that are new to it. One with no id is known by its text."""
+    stored = with_ids(thread.id, thread.messages)
+    ids = {message["id"] for message in stored}
+    texts = {(message["role"], checksum(message)) for message in stored}
+
+    def is_known(message: Message) -> bool:
+        if message["id"].startswith(UNNAMED):
+            return (message["role"], checksum(message)) in texts
+        return message["id"] in ids
+
+    return stored + [message for message in given if not is_known(message)]
 
 
 class _Tokens(Channel):

@@ -11,7 +11,7 @@ from functools import cache, partial
 from itertools import islice
 from typing import Any, cast
 
-from langchain_core.messages import AnyMessage, BaseMessage, convert_to_messages
+from langchain_core.messages import AnyMessage, BaseMessage, MessageLikeRepresentation, convert_to_messages
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.graph import Graph as Drawing
 from langgraph.graph import END, START, StateGraph
@@ -176,21 +176,25 @@ class AgentGraph(CompiledStateGraph[State, None, Input, Output]):
         return await waiting.call(self.get_graph)
 
 
-def _as_messages(given: object) -> list[BaseMessage]:
+def _listed(given: object) -> list[MessageLikeRepresentation]:
     """As for `add_messages`, one message may stand for a list. A tuple is one: a role and a text."""
+    return [given] if isinstance(given, tuple) else as_list(given)
+
+
+def _as_messages(given: object) -> list[BaseMessage]:
     try:
-        return convert_to_messages([given] if isinstance(given, tuple) else as_list(given))
+        return convert_to_messages(_listed(given))
     except (ValueError, KeyError, NotImplementedError) as error:
         raise InputError(f"`messages` must be LangChain's messages, or their dicts: {error}") from None
 
 
 def _named(given: object, task: str) -> list[BaseMessage]:
-    """If the user's message has no id, give it one that is the same whenever this task is run again."""
+    """A message with no id gets one that is the same whenever this task is run again."""
     messages = _as_messages(given)
-    latest = max((index for index, each in enumerate(messages) if each.type == "human"), default=None)
-    if latest is not None and not messages[latest].id:
-        messages[latest] = messages[latest].model_copy(update={"id": unnamed_id(task)})
-    return [each if each.id else each.model_copy() for each in messages]  # LangGraph writes ids into them.
+    for index, each in enumerate(_listed(given)):
+        if not (each.get("id") if isinstance(each, Mapping) else getattr(each, "id", None)):
+            messages[index] = messages[index].model_copy(update={"id": unnamed_id(f"{task} {index}")})
+    return messages
 
 
 def _with_new_messages(output: object, given: object) -> object:

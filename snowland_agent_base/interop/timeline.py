@@ -108,7 +108,7 @@ class Timeline:
                 )
             except (ValueError, NotImplementedError) as error:
                 raise InputError(f"These `messages` cannot be added: {error}") from None
-            history = branches.in_stored_form(thread, checked_history(merged))
+            history = branches.in_stored_form(thread, checked_history(merged, every_id=True))
             with_files = [message for message in history if "_blocks" in message]
             await Intake((), Turn("", {}), with_files, agent.attachment_limits)(session)
             branches.rewrite(thread, history, self.access.may_write)

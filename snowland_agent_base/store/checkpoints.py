@@ -115,6 +115,8 @@ def _replayed(stored: StoredThread, newest_first: list[_Found]) -> StoredThread:
         if record["page"]:
             del thread.messages[stored.message_count_at_page if record["base"] else 0 :]
         thread.user_id = record["user_id"]
+        if record["format"] == 1:
+            _name_calls(record["messages"], first=len(thread.messages))
         thread.messages += record["messages"]
         entries = stored.entries | {name: to_json(entry) for name, entry in record["state"].items()}
         stored.entries = {name: entries[name] for name in record["keys"]}
@@ -125,6 +127,13 @@ def _replayed(stored: StoredThread, newest_first: list[_Found]) -> StoredThread:
     codec.decode_thread(decoded, thread)
     stored.positions = [turn.next for turn in thread.turns]
     return stored
+
+
+def _name_calls(messages: list[Message], first: int) -> None:
+    """Format 1 kept no ids of calls, and LangChain takes no tool message without one."""
+    for index, message in enumerate(messages, first):
+        if message["role"] == "tool":
+            message["tool_call_id"] = f"call_{index}"
 
 
 def save(checkpointer: Checkpointer, stored: StoredThread, epoch: int) -> None:

@@ -67,6 +67,14 @@ def test_it_adds_only_the_new_messages(shop, call, state):
     assert [each.text for each in update["shop"]["messages"]] == ["Noted: bye"]
 
 
+def test_messages_with_no_ids_are_stored_once(shop):
+    agent = shop.agent()
+    graph = parent(agent, state=Appended)
+    for text in ("hello", "hello", "bye"):
+        state = graph.invoke(says(text), CONFIG)
+    assert len(state["messages"]) == len(agent.get_state("t/@shop").values["messages"]) == 6
+
+
 def test_the_model_sees_what_other_nodes_said_but_not_what_middleware_removed(shop):
     class Mask(Middleware):
         async def input(self, run, text, proceed):
@@ -92,7 +100,7 @@ def test_an_input_that_is_left_over_does_not_run_again(shop, call):
 def test_a_replay_repeats_no_write(shop, call, state):
     graph = parent(eager(shop), state=state)
     for text in ("hello", "A1 5", "thanks"):
-        call(graph, {"input": text} if state is Plain else {"messages": [HumanMessage(text)]})
+        call(graph, {"input": text} if state is Plain else says(text))
     greeting, refund, _ = before_the_agent(graph)
     for config in (refund, greeting, refund):  # The greeting's branch has no refund in it.
         replayed = call(graph, None, as_ann(config))

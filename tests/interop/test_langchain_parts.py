@@ -68,7 +68,7 @@ def test_a_failing_retriever_is_named_in_the_result(make_agent):
 
 
 @langchain_tool
-def look_around(topic: str, runtime: ToolRuntime, call_id: Annotated[str, InjectedToolCallId]) -> str:
+def look_around(topic: str, runtime: ToolRuntime[dict], call_id: Annotated[str, InjectedToolCallId]) -> str:
     """Look something up."""
     assert call_id == runtime.tool_call_id
     found = runtime.store and runtime.store.get(("notes",), topic).value["text"]
