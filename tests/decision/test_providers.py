@@ -270,7 +270,14 @@ def test_other_markup_is_asked_for_again(build, text):
 
 
 @pytest.mark.parametrize(
-    "text", ['{"name": "Ann", "id": 7}', "refund", "See [1] and `x` or {a} < b [", "a <function> b"]
+    "text",
+    [
+        '{"name": "Ann", "id": 7}',
+        '{"response": {"action": "refund", "name": "Ann"}}',
+        "refund",
+        "See [1] and `x` or {a} < b [",
+        "a <function> b",
+    ],
 )
 def test_answers_that_only_resemble_markup_pass(build, text):
     stream = build(BaseAgent, [text], tools=[refund]).stream_events("Hi")
