@@ -115,7 +115,7 @@ class LangChain:
     name = "create_agent"
 
     def __init__(self, url, bank):
-        self.bank, self.saver = bank, _saver(url)
+        self.bank, self.saver = bank, open_saver(url)
         gate = HumanInTheLoopMiddleware({"refund": True})
         self.plain, self.gated = (
             create_agent(Clerk(), [bank.refund], checkpointer=self.saver, middleware=middleware)
@@ -169,7 +169,7 @@ class LangChain:
         self.saver.conn.close()
 
 
-def _saver(url):
+def open_saver(url):
     if url is None:
         return InMemorySaver()
     if url.startswith("sqlite:///"):

@@ -18,7 +18,8 @@ TOPICS = {
     "cancel": r"cancel|\bvoid|取消|撤销|退订",
     "book": r"book|reserv|schedul|appointment|ticket|\brent|预订|预约|预定|订票",
     "order": r"purchas|bought|\bbuy|\bplace|checkout|下单|购买",
-    "change": r"updat|chang|modif|\bedit|upgrad|downgrad|switch|\bset\b|修改|更改|更新|改为|改成|变更",
+    "change": r"updat|\bchang|modif|\bedit|upgrad|downgrad|switch|(?<!all )\bset\b|修改|更改|更新|改为|改成"
+    "|变更",
     "exchange": r"exchang|replac|swap|换货|更换",
     "return": r"\breturn|退货",
     "send": r"\bsen[dt]|email|\bsms|notif|发送|通知",
@@ -82,6 +83,13 @@ _UNREAL = re.compile(
     r"|going to|about to|want|wish|need|like|only|usually|typically|normally|generally|always)\b|'ll\b|'d\b"
     r"|如果|若|一旦|假如|是否|将|会|可以|需要|请|等|待|通常|一般|才"
 )
+# A plan, a rule that holds in general, or something that the customer has said.
+_NOT_AN_OUTCOME = re.compile(
+    r"\b(?:(?:to|will|would|can|could|may|must|should|'ll) (?:be|get)|get|if|once|when|until"
+    r"|unless)(?: \w+)? \w+\W*$"
+    r"|^(?:and |they |(?!your|the|both|these|those|all)\w+s )are \w+$"
+    r"|\byou(?:'ve| have)(?: \w+)? (?:requested|confirmed|ordered|paid|purchased|placed|made|approved|sent)$"
+)
 _CONDITION = re.compile(
     r"(?:if|once|when|after|as soon as|unless|(?:please |just to |to )confirm|confirming|\w+ ensure)\b"
     r"|如果|若|一旦"
@@ -144,7 +152,7 @@ def finished_length(text: str) -> int:
 
 
 def find_claims(answer: str) -> Iterator[Claim]:
-    text = normalize(re.sub(r"[*_`]", "", answer).replace("\n", " ; "))
+    text = normalize(re.sub(r"[*`]|(?<!\w)_+|_+(?!\w)", "", answer).replace("\n", " ; "))
     start = 0
     for end in _SENTENCE_END.finditer(text + "\n"):
         sentence = text[start : end.start()].strip()
@@ -184,6 +192,8 @@ def _is_asserted(clause: str, found: re.Match[str]) -> bool:
     # What precedes an "and" is a statement of its own: "They do not allow pets and your visit is booked".
     before = re.sub(r"^i can confirm(?: you)?(?: that)?", "", clause[: found.start()])
     own_part = before.rpartition(" and ")[2]
+    if _NOT_AN_OUTCOME.search(clause[: found.end()]):
+        return False
     if _DENIED.search(own_part + found[0]) or _UNREAL.search(own_part) or _opens_a_condition(before):
         return False
     after = clause[found.end() :]

@@ -28,8 +28,8 @@ REPLIES: dict[Reason, dict[str, str]] = {
     },
     "dropped": {"en": "All right, I won't go ahead.", "zh": "好的，这项操作不会执行。"},
     "untrue": {
-        "en": "Sorry, I have not carried that out. Please tell me again what you would like me to do.",
-        "zh": "抱歉，这项操作我还没有执行。请再告诉我一次您需要办理什么。",
+        "en": "Sorry, I have taken no action on this message. Please tell me again what you need.",
+        "zh": "抱歉，针对这条消息我还没有执行任何操作。请再告诉我一次您需要办理什么。",
     },
 }
 

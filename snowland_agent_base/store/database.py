@@ -7,12 +7,14 @@ a row that they read.
 """
 
 import os
+import random
 import re
 import sqlite3
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -27,6 +29,8 @@ Migrations = Sequence[Sequence[str]]
 BUSY_SECONDS = 10.0  # How long a locked SQLite file or an unreachable Postgres is waited for.
 # What would otherwise become the name of a new, empty SQLite file.
 _MISTYPED = re.compile(r"^(sqlite|postgres(ql)?)(\+\w+)?(:(?!//)|//)|^sqlite.*://.*\?|^(host|dbname|user)=")
+SETUP_SECONDS = 3600.0  # A migration may have to rewrite a large table.
+_CONFLICTS = ("40001", "40P01")  # A failure to serialise, and a deadlock.
 _VERSIONS = "CREATE TABLE IF NOT EXISTS snowland_versions (component TEXT PRIMARY KEY, version INTEGER)"
 _SET_VERSION = (
     "INSERT INTO snowland_versions VALUES (?, ?) "
@@ -91,6 +95,13 @@ def _sqlite_sql(sql: str) -> str:
     return sql.format(now="epoch_now()", up_since=0, share="", serial="INTEGER PRIMARY KEY AUTOINCREMENT")
 
 
+def _create_private(path: Path) -> None:
+    """A new file is for its owner alone. SQLite gives its log the same mode."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):  # To open and close one that is in use would drop this process's locks.
+        path.touch(mode=0o600, exist_ok=False)
+
+
 class Sqlite(Database):
     def __init__(self, path: str) -> None:
         self.shared = path != ":memory:"
@@ -105,12 +116,13 @@ class Sqlite(Database):
         """Hold `lock` while using it."""
         if self._connection is None:
             if self.shared:
-                Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+                _create_private(Path(self.path))
             opened = sqlite3.connect(
                 self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             opened.execute("PRAGMA wal_autocheckpoint = 200")  # Keeps the log near 1 MB.
             opened.execute("PRAGMA synchronous = FULL")
+            opened.execute("PRAGMA secure_delete = ON")  # Deleted text is overwritten, not just unlisted.
             opened.row_factory = sqlite3.Row
             opened.create_function("epoch_now", 0, lambda: time.time())
             self._connection, self._durable = opened, True
@@ -228,6 +240,7 @@ class Postgres(Database):
         self._psycopg = require("psycopg", "postgres")
         self._conninfo, self._search_path, self._options = conninfo, search_path, options
         self._lock = threading.Lock()
+        self._setting_up = threading.Lock()
         self._pool: Any = None
         self._pid = 0
 
@@ -243,9 +256,13 @@ class Postgres(Database):
         patience = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 15}
         options = {key: value for key, value in patience.items() if key not in given} | self._options
         options |= {"autocommit": True, "row_factory": self._psycopg.rows.dict_row}
+        options["prepare_threshold"] = None  # A pooler in transaction mode cannot keep prepared statements.
         # A pool would hide a wrong host or password behind a timeout.
         self._psycopg.connect(self._conninfo, **options).close()
-        return require("psycopg_pool", "postgres").ConnectionPool(
+        require("psycopg_pool", "postgres")
+        from .postgres_pool import WatchedPool
+
+        return WatchedPool(
             self._conninfo,
             kwargs=options,
             configure=self._choose_schema if self._search_path else None,
@@ -260,20 +277,26 @@ class Postgres(Database):
         connection.execute("SELECT set_config('search_path', %s, false)", (self._search_path,))
 
     def persist(self, work: Callable[[], T]) -> T:
-        """Repeat `work`, which must be safe to repeat, while the server restarts."""
-        deadline = time.monotonic() + BUSY_SECONDS
+        """Repeat `work`, which must be safe to repeat, while the server restarts or transactions conflict."""
+        deadline = None
         while True:
             try:
                 return work()
             except self._psycopg.Error as error:
+                # It counts from the first failure, so that a statement which hung is tried once more.
+                deadline = deadline or time.monotonic() + BUSY_SECONDS
                 state = error.sqlstate or "08"
-                passing = isinstance(error, self._psycopg.OperationalError) and state[:2] in ("08", "57")
-                if not passing or self._pool is None or time.monotonic() > deadline:
+                is_outage = isinstance(error, self._psycopg.OperationalError) and state[:2] in ("08", "57")
+                if (
+                    not (is_outage or state in _CONFLICTS)
+                    or self._pool is None
+                    or time.monotonic() > deadline
+                ):
                     reason = " ".join(str(error).split())
                     if isinstance(error, self._psycopg.ProgrammingError) and error.sqlstate is None:
                         reason = "its URL is malformed"  # The driver's text would quote the password.
                     raise LedgerError(f"The Postgres database cannot be used: {reason}") from None
-                time.sleep(0.1)
+                time.sleep(0.1 if is_outage else random.uniform(0, 0.02))
 
     def run(self, sql: str, values: Sequence[Any] = (), *, durable: bool = True) -> list[Row]:
         def work() -> list[Row]:
@@ -287,20 +310,23 @@ class Postgres(Database):
         """Run set-up work on a connection while no other process does."""
 
         def locked() -> T:
-            with self.pool.connection() as connection:
-                # Polled: a session blocked on the lock would deadlock with CREATE INDEX CONCURRENTLY.
-                take = "SELECT pg_try_advisory_lock(%s) AS taken"
+            # The lock belongs to a transaction on a connection of its own, since a pooler has no sessions.
+            with self.pool.connection() as guard, guard.transaction():
+                self.pool.allow(guard, SETUP_SECONDS)
+                # With a snapshot, or blocked on the lock, it would deadlock with CREATE INDEX CONCURRENTLY.
+                guard.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+                take = f"SELECT pg_try_advisory_xact_lock({self._SETUP_LOCK}) AS taken"
                 deadline = time.monotonic() + 4 * BUSY_SECONDS
-                while not connection.execute(take, (self._SETUP_LOCK,)).fetchone()["taken"]:
+                while not guard.execute(take).fetchone()["taken"]:
                     if time.monotonic() > deadline:
                         raise LedgerError("Another process has been setting up the database for too long.")
                     time.sleep(0.02)
-                try:
+                with self.pool.connection() as connection:
+                    self.pool.allow(connection, SETUP_SECONDS)
                     return work(connection)
-                finally:
-                    connection.execute("SELECT pg_advisory_unlock(%s)", (self._SETUP_LOCK,))
 
-        return self.persist(locked)
+        with self._setting_up:  # Threads that each waited with a connection could use up the pool.
+            return self.persist(locked)
 
     def version(self, component: str) -> int:
         def work() -> int:

@@ -1,0 +1,1 @@
+"""A hostile day: the parts of `benchmarks/hostile_day.py`."""
