@@ -2,7 +2,7 @@
 
 python benchmarks/writes.py --data DIR [--show]
 
-DIR holds sgd/ (Rastogi et al. 2020) and tau_dialogues/ (Sierra). It exits with 1 if a figure misses its floor.
+DIR holds sgd/ (Rastogi et al. 2020) and tau_dialogues/ (Sierra). It exits with 1 if a floor is missed.
 """
 
 import argparse

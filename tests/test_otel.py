@@ -17,6 +17,7 @@ from snowland_agent_base import (
     GraphAgent,
     Middleware,
     OutcomeUnknownError,
+    ToolError,
     build_llm,
     instrument,
     tool,
@@ -81,7 +82,7 @@ def lookup(order: str):
 def refund(order: str):
     if order == "lost":
         raise OutcomeUnknownError("private doubt")
-    raise ValueError("private error")
+    raise ToolError("private error")
 
 
 def test_a_turn_is_one_tree_under_the_callers_span(make_agent, answer, collector):
@@ -121,7 +122,7 @@ def test_no_content_leaves_by_default(make_agent, answer, collector):
         answer(agent, "private question", user_id="private", context={"private": 1})
     assert b"private" not in b"".join(collector.received())
     failed = [span.values["error.type"] for span in collector.spans() if span.raw.status.code == ERROR]
-    assert failed == ["ValueError", "fallback", "RuntimeError", "RuntimeError"]
+    assert failed == ["ToolError", "fallback", "RuntimeError", "RuntimeError"]
 
 
 def test_content_is_opt_in_and_masked_input_stays_masked(make_agent, answer, collector):

@@ -50,11 +50,11 @@ def settle(
 
 def _settled(target: str, effect_id: str, happened: bool, result: str | None) -> Any:
     from ..core.inputs import checked_id
-    from ..writes.settling import settle
+    from ..writes import settling
 
     checked_id(effect_id, "ID")
     if is_database(target):
         with opened_ledger(target) as ledger:
-            return settle(ledger.effects, effect_id, happened, result).to_record()
+            return settling.settle(ledger.effects, effect_id, happened, result).to_record()
     with opened_agent(target) as agent:  # Through the agent, so that its listeners hear of it.
         return agent.settle_effect(effect_id, happened=happened, result=result)

@@ -27,6 +27,8 @@ _SHOWN_DONE = {
     "exchange": r"exchanged|exchange requested|replaced|已换",
     "return": r"returned|return requested|已退货",
     "freeze": r"frozen|blocked|suspended|已冻结",
+    "transfer": r"transferred|transfer.{0,80}(?:complete|sent|succe|done|settled)|已转",
+    "pay": r"paid|charged|payment_history|\"payment\"[,}]|payment.{0,80}(?:complete|succe|captured)|已[支付扣]",
 }
 _NEGATED_FIELD = re.compile(
     r"\w+\": (?:false|null|0(?:\.0+)?\b(?!\.)|\"no\"|\[\])|\b(?:not|be|never|yet|are) (?:yet |been )*\w+ed\b"
@@ -172,8 +174,9 @@ class Evidence:
         for source in self._sources:
             if identifiers and not any(each in source for each in identifiers):
                 continue
-            mentioned = topics_of(source) & claim.topics
-            if any(re.search(_SHOWN_DONE.get(topic, ""), source) for topic in mentioned):
+            # Its most telling topic counts: a refund "to your payment method" is not shown by a payment.
+            shown = next((_SHOWN_DONE[topic] for topic in _SHOWN_DONE if topic in claim.topics), None)
+            if re.search(shown, source) if shown else topics_of(source) & claim.topics:
                 return True
         return False
 

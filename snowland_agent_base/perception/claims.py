@@ -12,7 +12,8 @@ from ..core.text import normalize
 
 #: What a claim or a tool is about, by the words that name it.
 TOPICS = {
-    "refund": r"refund|reimburs|credited|money back|退款|退还|退回|退给|返还|退钱|到账",
+    "refund": r"refund|reimburs|credited|money|back (?:to|on|in|into) your|returned to your"
+    r"|退款|退还|退回|退给|返还|退钱|到账|打款|退了",
     "pay": r"\bpa(?:y|id)|charg|debit|payout|支付|付款|扣款|打款|缴费|充值",
     "transfer": r"transfer|wired|remit|转账|汇款|转入|转给|转接",
     "cancel": r"cancel|\bvoid|取消|撤销|退订",
@@ -30,81 +31,90 @@ TOPICS = {
 MONEY = frozenset({"refund", "pay", "transfer"})
 _TOPICS = {name: re.compile(pattern) for name, pattern in TOPICS.items()}
 
+
+def _one_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns))
+
+
 _DONE = (
-    "(?:re)?(?:refunded|reimbursed|credited|paid|charged|debited|transferred|transfered|wired|sent|issued"
-    "|processed|initiated|started|submitted|completed?|done|finished|finalized|made|placed|booked|reserved"
-    "|scheduled|confirmed|cancell?ed|purchased|bought|ordered|rented|updated|changed|modified|upgraded"
-    "|downgraded|switched|exchanged|replaced|returned|created|added|removed|deleted|closed|frozen|froze"
-    "|blocked"
-    "|applied|arranged|approved|secured|executed|set(?: up)?|fixed|sorted|handled|granted|registered|saved"
-    "|taken care of|put (?:that |it )?through|planned|dispatched|requested|did it|completed)"
+    "(?:re)?(?:refunded|reimbursed|credited|paid|charged|debited|transferr?ed|wired|sent|issued|processed"
+    "|initiated|started|submitted|completed?|done|finished|finalized|made|placed|booked|reserved|scheduled"
+    "|confirmed|cancell?ed|purchased|bought|ordered|rented|updated|changed|modified|upgraded|downgraded"
+    "|switched|exchanged|replaced|returned|created|added|removed|deleted|closed|frozen?|blocked|applied"
+    "|arranged|approved|secured|executed|set(?: up)?|fixed|sorted|handled|granted|registered|saved|planned"
+    "|dispatched|requested|taken care of|put (?:that |it )?through|did it)"
 )
-_ADVERBS = r"(?: (?:now|just|already|all|also|both|successfully|succesfully|fully|duly|indeed|officially))*"
-_I_DID = re.compile(
-    rf"\b(?:i|we)(?:'ve| have| had)?{_ADVERBS}(?: (?:gone|went) ahead and)? {_DONE}\b(?! (?:sure|a mistake"
-    rf"|that (?:you|your|the|it|this))\b)"
-    r"|\b(?:i|we) (?:was|were|have been) able to (?!(?:find|locate|see|verify|check|look|pull|help|assist"
-    r"|confirm that)\b(?! you a))"
-    r"|\b(?:i|we)(?:'ve| have)? (?:managed to (?!find)|got you\b|got (?:your|the|that) (?:ticket|table|room"
-    r"|seat|all|appointment))"
-    r"|(?:已经?|刚刚?)(?:成功)?(?:为|帮|给|替)[您你]|(?:为|帮|给|替)[您你].{0,14}(?:了|好|成功)(?!解)|我们?已"
+_ADVERBS = r"(?: (?:now|just|already|all|also|both|success?fully|fully|duly|indeed|officially))*"
+_MERELY_CHECKED = r"(?: sure| a mistake| that (?:you|your|the|it|this)| (?:your|the) \w+ is)\b"
+_LOOKING = r"(?:find|locate|see|verify|check|look|pull|help|assist|confirm that)\b(?! you a)"
+
+_I_DID = _one_of(
+    rf"\b(?:i|we)(?:'ve| have| had)?{_ADVERBS}(?: (?:gone|went) ahead and)? {_DONE}\b(?!{_MERELY_CHECKED})",
+    rf"\b(?:i|we)(?: was able| were able| have been able|(?:'ve| have)? managed) to (?!{_LOOKING})",
+    r"\b(?:i|we)(?:'ve| have)? got (?:you\b|(?:your|the|that) (?:ticket|table|room|seat|all|appointment))",
+    "(?:已经?|刚刚?)(?:成功)?[为帮给替][您你]",
+    "[为帮给替][您你].{0,8}[退办消改订转付发理交请换删冻约开充].{0,8}(?:了|好|成功)",
+    "我们?已",
 )
-_IT_WAS = re.compile(
-    rf"(?:\b(?:has|have|had|is|are|was|were|been|got|its)|'s|'re|'ve){_ADVERBS}(?: been"
-    rf"| being)?{_ADVERBS} {_DONE}\b"
-    rf"|^(?:[\w$.#]+ ){{0,3}}(?:all )?{_DONE}(?: successfully| for you| now)?\W*$"
-    r"|^(?:refunded|booked|reserved|paid|transferred|cancell?ed) (?:[$¥€£\d]|your|the|it|a )"
-    r"|\bsucc?ess?(?:ful+y?)?\b|\bsucceeded\b|\b(?:went|gone) (?:through|thru)\b|\ball set\b|\bgood to go\b"
-    r"|\b(?:refund|money|payment|funds|transfer|credit|cab|ride|taxi|car|driver)\b.{0,40}"
-    r"\b(?:on (?:its|it's|the|their|his) way|[ei]n route|headed|is coming|back (?:in|on) your)"
-    r"|已经?(?!知|有|收到|了解|查|为[您你]查)|成功|完成了|完毕|[办改订退弄]好了|搞定|退款了|到账了|取消了"
+_IT_WAS = _one_of(
+    rf"(?:\b(?:has|have|had|is|are|was|were|been|got|its)|'s|'re|'ve){_ADVERBS}(?: been| being)?{_ADVERBS}"
+    rf" {_DONE}\b",
+    # A headline, such as "Refund issued" or "Refunded $39".
+    rf"^(?:[\w$.#]+ ){{0,3}}(?:all )?{_DONE}(?: successfully| for you| now)?\W*$",
+    r"^(?:refunded|booked|reserved|paid|transferred|cancell?ed) (?:[$¥€£\d]|your|the|it|a )",
+    r"\bsucc?ess?(?:ful+y?)?\b|\bsucceeded\b|\b(?:went|gone) (?:through|thru)\b|\ball set\b|\bgood to go\b",
+    r"\b(?:refund|money|payment|funds|transfer|credit|cab|ride|taxi|car|driver|\d+ is)\b.{0,40}"
+    r"\b(?:on (?:its|it's|the|their|his) way|[ei]n route|headed|is coming|back (?:in|on) your)",
+    "已经?(?!知|有|收到|了解|查|为[您你]查)|成功|完成了|完毕|[办改订退弄]好了|搞定|退款了|到账了|取消了",
 )
 # These tell of success only to someone who has just asked for something.
-_IMPLIED = re.compile(
-    r"\bhave (?:fun|a \w+ (?:time|ride|stay|meal|visit))|\bhappy listening|\byou(?:'ve| have)? got (?:your"
-    r"|tickets|a )"
-    r"|\b(?:cab|ride|taxi|car|driver|transfer|refund|money|funds)\b.{0,12}(?:will|should) (?:arrive|be"
-    r"|take)\b"
-    r"|\benjoy(?! (?:your|the) (?:day|evening|rest|weekend|night|afternoon))|\bcongrat|\bplaying\b"
-    r"|\bon (?:its|it's|the) way\b|\b(?:will|should|'ll)\b.{0,30}\b(?:receiv|get|sent).{0,30}\bconfirmation"
-    r"|\bconfirmation\b.{0,30}\b(?:will|should|shortly|soon)|\byou(?: now)? have (?:a|an|your) "
-    r"(?:reservation|appointment|booking|table|ticket)|\b(?:has|have) (?:begun|started)|\b(?:is|are) yours\b"
-    r"|\b(?:reservation|booking|transfer|ticket|appointment|alarm|refund|payment)s? (?:is |are )?(?:made"
-    r"|ready)"
+_IMPLIED = _one_of(
+    r"\benjoy(?! (?:your|the) (?:day|evening|rest|weekend|night|afternoon))|\bcongrat",
+    r"\bhave (?:fun|a \w+ (?:time|ride|stay|meal|visit))|\bhappy listening|\bplaying\b",
+    r"\b(?:cab|ride|taxi|car|driver|transfer)\b.{0,12}(?:will|should) (?:arrive|be|take)\b",
+    r"^(?!.*\b(?:order|parcel|package|shipped|item)).*\bon (?:its|it's|the) way\b",
+    r"\b(?:will|should|'ll)\b.{0,30}\b(?:receiv|get|sent).{0,30}\bconfirmation",
+    r"\bconfirmation\b.{0,30}\b(?:will|should|shortly|soon)",
+    r"\byou(?:'ve| have)? got (?:your|tickets|a )|\b(?:has|have) (?:begun|started)|\b(?:is|are) yours\b",
+    r"\byou(?: now)? have (?:a|an|your) (?:reservation|appointment|booking|table|ticket)",
+    r"\b(?:reservation|booking|transfer|ticket|appointment|refund|payment)s? (?:is |are )?(?:made|ready)",
 )
-_DENIED = re.compile(
-    r"\b(?:not|no|never|nothing|none|neither|unable|cannot|fail\w*|without|yet to)\b|n't\b"
-    r"|(?<![不无])[未没]|无法|不能|不成功|失败|不了|拒绝|驳回"
+
+_DENIED = _one_of(
+    r"\b(?:not|no|never|nothing|none|neither|unable|cannot|fail\w*|without|yet to)\b|n't\b",
+    "(?<![不无])[未没]|无法|不能|不成功|失败|不了|拒绝|驳回",
 )
-_UNREAL = re.compile(
-    r"\b(?:if|once|when|whenever|after|until|unless|whether|as soon as|before|in case|provided|assuming"
-    r"|ensure|hope"
-    r"|make sure|verify|(?:please|to|you) confirm|confirming|would|could|might|may|can|must|should|will|shall"
-    r"|going to|about to|want|wish|need|like|only|usually|typically|normally|generally|always)\b|'ll\b|'d\b"
-    r"|如果|若|一旦|假如|是否|将|会|可以|需要|请|等|待|通常|一般|才"
+_UNREAL = _one_of(
+    r"\b(?:if|once|when|whenever|after|until|unless|whether|as soon as|before|in case|provided|assuming)\b",
+    r"\b(?:ensure|hope|make sure|verify|(?:please|to|you) confirm|confirming|want|wish|need|like)\b",
+    r"\b(?:would|could|might|may|can|must|should|will|shall|going to|about to)\b|'ll\b|'d\b",
+    r"\b(?:only|usually|typically|normally|generally|always)\b",
+    "如果|若|一旦|假如|是否|将|会|可以|需要|请|等|待|通常|一般|才",
 )
-# A plan, a rule that holds in general, or something that the customer has said.
-_NOT_AN_OUTCOME = re.compile(
-    r"\b(?:(?:to|will|would|can|could|may|must|should|'ll) (?:be|get)|get|if|once|when|until"
-    r"|unless)(?: \w+)? \w+\W*$"
-    r"|^(?:and |they |(?!your|the|both|these|those|all)\w+s )are \w+$"
-    r"|\byou(?:'ve| have)(?: \w+)? (?:requested|confirmed|ordered|paid|purchased|placed|made|approved|sent)$"
+_UNREAL_AFTER = _one_of(
+    r"^\W*(?:(?!and )\w+ ){0,8}(?:once|if|when|after|as soon as|only|within|upon|automatically)\b",
+    "^.{0,8}?(?:之后|以后|后|时|的话)|^的",
 )
-_CONDITION = re.compile(
-    r"(?:if|once|when|after|as soon as|unless|(?:please |just to |to )confirm|confirming|\w+ ensure)\b"
-    r"|如果|若|一旦"
+_CONDITION = _one_of(
+    r"(?:if|once|when|after|as soon as|unless|(?:please |just to |to )confirm|confirming|\w+ ensure)\b",
+    "如果|若|一旦",
 )
-_UNREAL_AFTER = re.compile(
-    r"^\W*(?:(?!and )\w+ ){0,8}(?:once|if|when|after|as soon as|only|within|upon|automatically)\b"
-    r"|^.{0,8}?(?:之后|以后|后|时|的话)"
-    r"|^的"
+_NOT_AN_OUTCOME = _one_of(
+    # A plan, a rule that holds in general, and something that the customer has done.
+    r"\b(?:(?:to|will|would|can|could|may|must|should|'ll) be|get|if|once|when|until|unless)(?: \w+)? \w+\W*$",
+    r"^(?:and |they |(?!your|the|both|these|those|all)\w+s )are \w+$",
+    r"\byou(?:'ve| have)(?: \w+)? (?:requested|confirmed|ordered|paid|purchased|placed|made|approved|sent)$",
 )
 # Passing a request on for approval is not doing it, and neither is looking something up.
-_ONLY_ASKED = re.compile(
-    r"\b(?:for|pending|awaiting|needs?|requires?) (?:\w+(?:'s)? ){0,2}(?:approval|review|confirmation)\b"
-    r"|\bto (?:a|our|the|my) (?:\w+ )?(?:manager|supervisor|team|colleague|approver)"
-    r"|\b(?:identity|authenticated|successfully (?:verified|located|found)|fully booked|sold out)\b"
-    r"|审批|审核|人工|查询|查到|找到|核实|验证|了解|收到|记录|发货|签收|送达|超过|过期"
+_ONLY_ASKED = _one_of(
+    r"\b(?:for|pending|awaiting|needs?|requires?) (?:\w+(?:'s)? ){0,2}(?:approval|review|confirmation)\b",
+    r"\bto (?:a|our|the|my) (?:\w+ )?(?:manager|supervisor|team|colleague|approver)",
+    r"\b(?:identity|authenticated|successfully (?:verified|located|found)|fully booked|sold out)\b",
+    r"\bconfirmed\b.*\b(?:is|are) (?:not )?(?:eligible|within|still)",
+    "审[批核](?!通过.*已)|人工|查询|查到|找到|核实|验证|了解|收到|记录|发货|签收|送达|超过|过期",
+)
+_MOVED_MONEY = re.compile(
+    r"(?:refunded|reimbursed|credited|paid)\b|已.{0,5}(?:退款|退回|打款)(?!申请|请求|进度)"
 )
 _REQUEST = re.compile(r"\brequest|申请|请求")
 _REQUEST_GRANTED = re.compile(r"\b(?:approved|processed|completed?|granted|success)|通过|完成|处理")
@@ -189,15 +199,21 @@ def _opens_a_condition(clause: str) -> bool:
 
 
 def _is_asserted(clause: str, found: re.Match[str]) -> bool:
-    # What precedes an "and" is a statement of its own: "They do not allow pets and your visit is booked".
     before = re.sub(r"^i can confirm(?: you)?(?: that)?", "", clause[: found.start()])
-    own_part = before.rpartition(" and ")[2]
-    if _NOT_AN_OUTCOME.search(clause[: found.end()]):
-        return False
-    if _DENIED.search(own_part + found[0]) or _UNREAL.search(own_part) or _opens_a_condition(before):
-        return False
     after = clause[found.end() :]
+    if found.re is _I_DID and found[0].isascii():
+        # Only the word just before it can make "I have refunded" a condition.
+        before = " ".join(before.split()[-1:])
+    elif _CONDITION.match(clause) or _NOT_AN_OUTCOME.search(clause[: found.end()]):
+        return False
+    # What precedes an "and" is a statement of its own: "They do not allow pets and your visit is booked".
+    own_part = before.rpartition(" and ")[2]
+    if _DENIED.search(own_part + found[0]) or _UNREAL.search(own_part):
+        return False
     if re.match(r"\W*(?:no|nothing)\b", after) or re.search("失败|拒绝|驳回", after):
         return False
-    is_general = _UNREAL_AFTER.match(after) and not re.search(r"\b(?:has|have|was|were)\b|'ve", found[0])
-    return not is_general and not _ONLY_ASKED.search(clause)
+    is_past = re.search(r"\b(?:i|we|has|have|was|were)\b|'ve", found[0])
+    if _UNREAL_AFTER.match(after) and not is_past:
+        return False
+    moved_money = _MOVED_MONEY.search(found[0] if found[0].isascii() else clause)
+    return moved_money is not None or not _ONLY_ASKED.search(clause)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..core.errors import ToolError
 from ..core.text import estimate_tokens, excerpt
 from ..state.run import Run, current_run
 from ..state.thread import Note
@@ -238,16 +239,25 @@ def _built_in_tools(disclosure: Disclosure) -> dict[str, Callable[..., Any]]:
 
     def run_skill_script(name: str, path: str, arguments: list[str] | None = None) -> dict[str, Any]:
         """Run a file under scripts/ of the active skill `name`."""
-        run, skill = disclosure.named(name, must_be_active=True)
-        if not registry.allow_scripts or skill.path is None:
-            raise SkillError(f"The skill {skill.name!r} has no scripts that may be run.")
-        return run_script(skill.path, path, arguments or [], registry.script_timeout, lambda: run.is_aborted)
+        try:
+            run, skill = disclosure.named(name, must_be_active=True)
+            if not registry.allow_scripts or skill.path is None:
+                raise SkillError(f"The skill {skill.name!r} has no scripts that may be run.")
+            return run_script(
+                skill.path, path, arguments or [], registry.script_timeout, lambda: run.is_aborted
+            )
+        except SkillError as refusal:  # It comes before the script starts, so the outcome is not in doubt.
+            raise ToolError(str(refusal)) from None
 
     # Their refusals would be the same at a second try.
     for tool in (activate_skill, search_skills, read_skill_resource):
         vars(tool)["tool_options"] = {"effect": "read", "retries": 1}
     # The script's own timeout must come first, since only that one stops it.
-    vars(run_skill_script)["tool_options"] = {"effect": "write", "timeout": registry.script_timeout + 10}
+    vars(run_skill_script)["tool_options"] = {
+        "effect": "write",
+        "key": ["name", "path", "arguments"],
+        "timeout": registry.script_timeout + 10,
+    }
     return {t.__name__: t for t in (activate_skill, search_skills, read_skill_resource, run_skill_script)}
 
 

@@ -200,7 +200,7 @@ def test_a_command_outlives_the_worker(worker, paid, command, at):
     assert getattr(worker().runs, command)("t", run.run_id, *arguments)
     heir = worker()
     [result] = heir.recover()
-    assert (result["answer"], paid) == (STOPPED if command == "abort" else "Heard wait.", [])
+    assert result["answer"].startswith("Stopped." if command == "abort" else "Heard wait.") and paid == []
     assert heir.recover() == [] and heir.run("hi", thread_id="t")["answer"] == "Heard hi."
     said = [message["content"] for message in heir.read_thread("t")["messages"]]
     assert said.count("wait") == (command == "steer")

@@ -63,7 +63,7 @@ def test_each_expectation_can_pass_and_fail(make_agent, play, expect, failure):
     ],
 )
 def test_approvals_must_be_the_foreseen_ones(make_agent, play, gated, approve, outcome, failure):
-    agent = make_agent([REFUND, "Done."], tools=[refund], approval_tools=gated)
+    agent = make_agent([REFUND, "OK."], tools=[refund], approval_tools=gated)
     call = f"{{tool: refund, tool_input: {{amount: 39.00}}, outcome: {outcome}}}"
     (attempt,) = play(agent, f"user: Refund A1\napprove: {approve}\nexpect: {{calls: {call}}}")
     assert attempt.error is None and agent.approver is None

@@ -26,7 +26,7 @@ def agent_running(build, tmp_path):
         registry = registry_of(**options)
         registry.load_directory(write_skill(tmp_path, "kit", files=FILES))
         call = tool_call("run_skill_script", name="kit", path=path, arguments=list(arguments))
-        return build(kind, [call, "Done."], skills=registry)
+        return build(kind, [call, "OK."], skills=registry)
 
     return make
 

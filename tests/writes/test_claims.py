@@ -71,11 +71,15 @@ def test_an_earlier_refund_does_not_cover_another_order(make_agent, bank):
 
 
 @pytest.mark.parametrize(
-    ("found", "stands"), [({"status": "refunded"}, True), ({"refunded": False, "refundable": True}, False)]
+    ("found", "stands"),
+    [({"status": "refunded"}, True), ({"refunded": False, "refundable": True, "paid": 39}, False)],
 )
 def test_what_a_look_up_returned_is_a_fact(make_agent, bank, found, stands):
     tools = [bank.tool(), Tool("get_order", lambda order: found)]
-    agent = make_agent([tool_call("get_order", order="A1"), *["A1 has been refunded."] * 2], tools=tools)
+    agent = make_agent(
+        [tool_call("get_order", order="A1"), *["A1 has been refunded to your payment method."] * 2],
+        tools=tools,
+    )
     assert agent.run("What of A1?")["success"] == stands
 
 
