@@ -22,13 +22,14 @@ _SUCCEEDED = "Call succeeded: "
 # A look-up mentions these topics whether or not anything was done, as in "refundable" or "return policy".
 _SHOWN_DONE = {
     "refund": r"refunded|reimbursed|credited|\"refund\"[,}]|已退|退款(?:成功|完成|已)"
-    r"|refund.{0,80}(?:processed|completed?|issued|paid|sent|succe|done|approved|settled|已)",
+    r"|refund(?!able).{0,80}(?:processed|completed?|issued|paid|sent|succe\w+|done|settled|已)(?!\w*\":)",
     "cancel": r"cancell?ed|voided|已取消|已撤销",
     "exchange": r"exchanged|exchange requested|replaced|已换",
     "return": r"returned|return requested|已退货",
     "freeze": r"frozen|blocked|suspended|已冻结",
     "transfer": r"transferred|transfer.{0,80}(?:complete|sent|succe|done|settled)|已转",
-    "pay": r"paid|charged|payment_history|\"payment\"[,}]|payment.{0,80}(?:complete|succe|captured)|已[支付扣]",
+    "pay": r"paid|charged|payment_history|\"payment\"[,}]"
+    r"|payment.{0,80}(?:complete|succe|captured)|已[支付扣]",
 }
 _NEGATED_FIELD = re.compile(
     r"\w+\": (?:false|null|0(?:\.0+)?\b(?!\.)|\"no\"|\[\])|\b(?:not|be|never|yet|are) (?:yet |been )*\w+ed\b"

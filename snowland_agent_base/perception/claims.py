@@ -101,7 +101,8 @@ _CONDITION = _one_of(
 )
 _NOT_AN_OUTCOME = _one_of(
     # A plan, a rule that holds in general, and something that the customer has done.
-    r"\b(?:(?:to|will|would|can|could|may|must|should|'ll) be|get|if|once|when|until|unless)(?: \w+)? \w+\W*$",
+    r"\b(?:(?:to|will|would|can|could|may|must|should|'ll) be|get|if|once|when|until|unless)"
+    r"(?: \w+)? \w+\W*$",
     r"^(?:and |they |(?!your|the|both|these|those|all)\w+s )are \w+$",
     r"\byou(?:'ve| have)(?: \w+)? (?:requested|confirmed|ordered|paid|purchased|placed|made|approved|sent)$",
 )
