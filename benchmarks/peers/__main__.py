@@ -79,6 +79,10 @@ class Bench:
 
     def sqlite(self):
         ours = {"GraphAgent": ("snowland", ""), "  writing tool (ledger)": ("snowland", "write")}
+        ours |= {
+            "  everything on": ("snowland", "everything"),
+            "  the same, 20 users": ("snowland", "regulars"),
+        }
         self._per_turn("On SQLite, sync", CREATE_AGENT | ours, "sync", database=True)
 
     def concurrent(self):

@@ -9,6 +9,8 @@ ARGUMENTS = {"order_id": "A1001"}
 ANSWER = "Your order has shipped."
 
 tool_runs = []
+#: Called at the end of each round, within its time, to finish what a contender does in the background.
+finishers = []
 _ids = itertools.count()
 
 

@@ -6,7 +6,7 @@ import json
 import sys
 import time
 
-from .task import ANSWER, ARGUMENTS, Setup, tool_runs
+from .task import ANSWER, ARGUMENTS, Setup, finishers, tool_runs
 
 
 def _peak_megabytes():
@@ -30,6 +30,8 @@ def main(module, mode, setup):
         tool_runs.clear()
         cpu, wall = time.process_time(), time.perf_counter()
         answers = [turn() for _ in range(count)] if mode == "sync" else loop.run_until_complete(serve(count))
+        for finish in finishers:
+            finish()
         cost = {"cpu": (time.process_time() - cpu) / count, "wall": time.perf_counter() - wall}
         if answers != [ANSWER] * count or tool_runs != [ARGUMENTS["order_id"]] * count:
             sys.exit(f"{module}: {count} turns ran the tool {len(tool_runs)} times and said {set(answers)}")

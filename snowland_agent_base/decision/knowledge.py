@@ -8,6 +8,7 @@ from langchain_core.documents import Document
 from ..core import waiting
 from ..core.errors import ConfigurationError
 from ..core.plain import JsonObject
+from ..core.redacting import masked
 from ..state.choices import AgentAction
 from ..state.run import Run, current_run
 from ..tools import Tool
@@ -40,10 +41,11 @@ class Faq(Shortcut):
         answer = getattr(store, "answer", None)
         if answer is None:
             hit = None
-        elif type(store).__module__ == _OUR_STORE:  # It answers faster than a thread is woken.
+        elif type(store).__module__ == _OUR_STORE and not getattr(store, "url", None):
+            # It answers faster than a thread is woken.
             hit = answer(run.input)
         else:
-            hit = await waiting.call_either(answer, run.input)
+            hit = await waiting.call_either(answer, masked(run.input))
         if not hit:
             return pass_over("no FAQ has this very question")
         hit = as_hit(hit, "answer")
@@ -73,7 +75,7 @@ def search_tool(store: object) -> Tool:
         """Search the knowledge base for policies, product facts and answers to common questions."""
         run = current_run()
         try:
-            found = waiting.finish(waiting.call_either(search_store, query))
+            found = waiting.finish(waiting.call_either(search_store, masked(query)))
         except Exception as error:
             if run is not None:
                 run.degrade("knowledge", error)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, cast
 
 from ..core.errors import ConfigurationError
 from ..core.plain import JsonObject, new_id
@@ -20,6 +20,7 @@ from .entries import FORMAT, Entry, check_format
 if TYPE_CHECKING:
     from chromadb import Collection
     from chromadb.api import ClientAPI
+    from chromadb.api.collection_configuration import CreateCollectionConfiguration
     from chromadb.api.types import Include, Metadata
 
     from ..retrieval.ranking import Scores
@@ -47,21 +48,25 @@ class Rows:
     worker can check its copy with one read by id.
     """
 
+    made_by = "VectorMemory"
+    # Ranking is exact and done in the process, so Chroma's graph is built as cheaply as it allows.
+    graph: ClassVar[dict[str, int]] = {"ef_construction": 16, "max_neighbors": 8}
+
     def __init__(self, client: ClientAPI, name: str, *, served: bool = False) -> None:
         self._client = client
         self._name = name
         self._served = served
         self._staging = f"{name}.reindexing"
-        self._collection: Collection | None = None
+        self.collection: Collection | None = None
         self.fingerprint: str | None = None
         self.find()
 
     @property
     def stamp(self) -> str:
         """Changes when the collection is replaced, or is opened through a server."""
-        if self._collection is None:
+        if self.collection is None:
             return "none"
-        return f"{self._collection.id} {self._collection.metadata.get('served')}"
+        return f"{self.collection.id} {self.collection.metadata.get('served')}"
 
     def find(self) -> None:
         collection = named_collection(self._client, self._name)
@@ -73,25 +78,27 @@ class Rows:
     def _adopt(self, collection: Collection | None) -> None:
         if collection is not None:
             metadata = collection.metadata or {}
-            if "snowland_format" not in metadata:
+            if "snowland_format" not in metadata or metadata.get("made_by", Rows.made_by) != self.made_by:
                 raise ConfigurationError(
-                    f"The Chroma collection {self._name!r} was not made by VectorMemory. "
+                    f"The Chroma collection {self._name!r} was not made by {self.made_by}. "
                     "Choose another collection_name."
                 )
-            check_format(metadata["snowland_format"], f"The memory collection {self._name!r}")
+            check_format(metadata["snowland_format"], f"The collection {self._name!r}")
             if self._served:
                 collection.modify(metadata={**metadata, "served": new_id()})
-        self._collection = collection
+        self.collection = collection
         self.fingerprint = None if collection is None else collection.metadata["embedding"]
 
     def _created(self, name: str, fingerprint: str) -> Collection:
-        # Ranking is exact and done in the process, so Chroma's graph is built as cheaply as it allows.
         return self._client.get_or_create_collection(
             name,
-            configuration={"hnsw": {"space": "cosine", "ef_construction": 16, "max_neighbors": 8}},
-            metadata={"snowland_format": FORMAT, "embedding": fingerprint},
+            configuration=cast("CreateCollectionConfiguration", {"hnsw": {"space": "cosine", **self.graph}}),
+            metadata={"snowland_format": FORMAT, "made_by": self.made_by, "embedding": fingerprint},
             embedding_function=None,
         )
+
+    def vector_without_a_model(self, key: str, text: str) -> Scores:
+        return _placeholder(key)
 
     def create(self, fingerprint: str) -> None:
         self._adopt(self._created(self._name, fingerprint))
@@ -106,9 +113,9 @@ class Rows:
         return str(marker[0]["revision"]) if marker else None
 
     def ids(self, scope: str) -> set[str]:
-        if self._collection is None:
+        if self.collection is None:
             return set()
-        return set(self._collection.get(where={"scope": scope}, include=[])["ids"]) - {scope}
+        return set(self.collection.get(where={"scope": scope}, include=[])["ids"]) - {scope}
 
     def read(self, ids: Sequence[str]) -> tuple[list[Entry], Scores | None]:
         entries: list[Entry] = []
@@ -124,18 +131,18 @@ class Rows:
         return entries, unit_vectors(vectors) if vectors else None
 
     def _get(self, ids: list[str], include: Include) -> JsonObject:
-        assert self._collection is not None
-        return dict(self._collection.get(ids=ids, include=include))
+        assert self.collection is not None
+        return dict(self.collection.get(ids=ids, include=include))
 
     def write(self, rows: Sequence[Row]) -> None:
         for start in range(0, len(rows), PAGE):
             self._write_page(rows[start : start + PAGE])
 
     def _write_page(self, page: Sequence[Row]) -> None:
-        assert self._collection is not None
+        assert self.collection is not None
         ids = [row.entry.id for row in page]
         texts: list[str | None] = [row.entry.text for row in page]
-        vectors = [placeholder(row.entry.id) if row.vector is None else row.vector for row in page]
+        vectors = [_placeholder(row.entry.id) if row.vector is None else row.vector for row in page]
         fields: list[Metadata] = [
             {"scope": scope, "user_id": json.dumps(user_id), "time": entry.time, "metadata": entry.metadata}
             for scope, user_id, entry, _ in page
@@ -146,7 +153,7 @@ class Rows:
             texts.append(None)
             vectors.append(_blank(vectors[0]))
             fields.append({"scope": scope, "revision": new_id()})
-        self._collection.upsert(ids, vectors, metadatas=fields, documents=cast("list[str]", texts))
+        self.collection.upsert(ids, vectors, metadatas=fields, documents=cast("list[str]", texts))
 
     def delete(self, scopes: Sequence[str], ids: Sequence[str]) -> None:
         """The markers go too: without one, every worker compares ids."""
@@ -154,7 +161,8 @@ class Rows:
             for page in pages(ids):
                 doomed = [*page, *scopes]
                 # Chroma only marks a vector as deleted, and much of a text can be worked out from it.
-                if found := list(collection.get(ids=doomed, limit=1, include=["embeddings"])["embeddings"]):  # type: ignore[arg-type]
+                found = collection.get(ids=doomed, limit=1, include=["embeddings"])["embeddings"]
+                if found is not None and len(found):
                     collection.update(doomed, [_blank(found[0])] * len(doomed))
                 collection.delete(ids=doomed)
 
@@ -165,27 +173,27 @@ class Rows:
 
     def _collections(self) -> list[Collection]:
         staged = named_collection(self._client, self._staging)
-        return [collection for collection in (self._collection, staged) if collection is not None]
+        return [collection for collection in (self.collection, staged) if collection is not None]
 
     def users(self) -> dict[str | None, int]:
         counts: Counter[str | None] = Counter()
-        for page in pages(_all_ids(self._collection)):
+        for page in pages(_all_ids(self.collection)):
             found = self._get(page, ["metadatas"])["metadatas"]
             counts.update(json.loads(fields["user_id"]) for fields in found if "user_id" in fields)
         return dict(counts)
 
     def is_empty(self) -> bool:
-        return self._collection is None or not self._collection.count()
+        return self.collection is None or not self.collection.count()
 
     def reindex(self, embedder: Embedder, progress: Progress) -> int:
         """Copy every row, with a new vector, to a collection that replaces this one once it is whole."""
-        if self._collection is None:
+        if self.collection is None:
             return 0
         drop_collection(self._client, self._staging)
         copy = self._created(self._staging, embedder.fingerprint())
         copied: set[str] = set()
         # Again until nothing is new, for what workers write or erase meanwhile.
-        while (present := set(_all_ids(self._collection))) != copied:
+        while (present := set(_all_ids(self.collection))) != copied:
             for page in pages(sorted(copied - present)):
                 copy.delete(ids=page)
             copied &= present
@@ -193,7 +201,8 @@ class Rows:
                 rows = self._get(page, ["documents", "metadatas"])
                 if ids := rows["ids"]:
                     vectors = embedder.documents(rows["documents"])
-                    embeddings = list(map(placeholder, ids) if vectors is None else vectors)
+                    stand_ins = map(self.vector_without_a_model, ids, rows["documents"])
+                    embeddings = list(stand_ins if vectors is None else vectors)
                     copy.add(ids, embeddings, metadatas=rows["metadatas"], documents=rows["documents"])
                 copied.update(page)
                 progress(len(copied), len(present))
@@ -235,7 +244,7 @@ def pages(ids: Sequence[str], size: int = PAGE) -> Iterator[list[str]]:
     return (list(ids[start : start + size]) for start in range(0, len(ids), size))
 
 
-def placeholder(key: str) -> Scores:
+def _placeholder(key: str) -> Scores:
     """Chroma wants a vector for every row, and is slow when all are equal."""
     return unit_vectors([byte - 127.5 for byte in zlib.crc32(key.encode()).to_bytes(4)])
 

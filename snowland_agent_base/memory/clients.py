@@ -3,21 +3,35 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar, cast
 from urllib.parse import urlsplit
 
 from ..core import waiting
-from ..core.errors import ConfigurationError, describe
+from ..core.errors import ConfigurationError, SnowlandError, describe
 from ..core.workers import spawn
 from .entries import MemoryStoreError
 
 if TYPE_CHECKING:
     from chromadb.api import ClientAPI
     from chromadb.config import Settings
+
+
+class Findable(Protocol):
+    """A collection, which another worker may create or replace at any time."""
+
+    fingerprint: str | None
+
+    def find(self) -> None: ...
+
+
+R = TypeVar("R", bound=Findable)
+T = TypeVar("T")
 
 
 def _settings() -> Settings:
@@ -75,6 +89,54 @@ class Server:
             f"The Chroma server at {self.url} failed: {describe(error)} (Is `chroma run` up, and are the "
             f"token, tenant and database right? The timeout is {self.timeout:g} s.)"
         )
+
+
+class Link(Generic[R]):
+    """One collection on a server. It connects on first use, and again after a fork or a timeout."""
+
+    def __init__(self, server: Server, rows_on: Callable[[ClientAPI], R]) -> None:
+        self._server = server
+        self._rows_on = rows_on
+        self._rows: R | None = None
+        self._pid = 0
+        self._opening = threading.RLock()
+
+    def attempt(self, work: Callable[[R], T]) -> T:
+        try:
+            rows = self._open()
+            if rows.fingerprint is None:
+                rows.find()
+            try:
+                return work(rows)
+            except Exception as error:
+                if not is_missing(error):
+                    raise
+            rows.find()
+            return work(rows)
+        except SnowlandError:
+            raise
+        except Exception as error:
+            if isinstance(error, TimeoutError):
+                self._rows = None
+            raise self._server.failure(error) from error
+
+    @contextmanager
+    def holding(self, lock: threading.RLock) -> Iterator[None]:
+        # Without a timeout here, callers would queue behind each other's timeouts.
+        if not lock.acquire(timeout=self._server.timeout):
+            raise self._server.failure(TimeoutError("an earlier request has had no reply"))
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _open(self) -> R:
+        with self.holding(self._opening):
+            rows = self._rows
+            if rows is None or self._pid != os.getpid():
+                rows = self._rows = self._rows_on(self._server.connect())
+                self._pid = os.getpid()
+            return rows
 
 
 def checked_server(

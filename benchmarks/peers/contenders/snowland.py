@@ -1,9 +1,11 @@
 """Our agents, with timeouts and validation on as they always are. A variant switches one more thing on."""
 
+import itertools
+
 from snowland_agent_base import BaseAgent, Middleware
 
 from ..scripted import ScriptedModel
-from ..task import PERSONA, QUESTION, new_id
+from ..task import PERSONA, QUESTION, finishers, new_id
 
 
 class PassThrough(Middleware):
@@ -34,7 +36,41 @@ def _model(setup):
     return ScriptedModel(delay=setup.delay)
 
 
+def _everything(setup):
+    """spaCy's model, memory in a Chroma folder, SQLite, the event log and the check of claims.
+
+    Each turn is a new user's or, for `regulars`, that of one of 20 users with 50 memories each to recall.
+    """
+    from snowland_agent_base import GraphAgent, VectorMemory
+    from snowland_agent_base.testing import FakeEmbeddings
+
+    memory = VectorMemory(FakeEmbeddings(), f"{setup.database}.memory")
+    agent = GraphAgent(_model(setup), system_prompt=PERSONA, memory=memory, checkpointer=setup.database)
+    agent.register_tool("order_status", setup.tool)
+    finishers.append(agent.flush)
+    users = iter(new_id, None)
+    if setup.variant == "regulars":
+        regulars = [new_id() for _ in range(20)]
+        for user in regulars:
+            memory.add([f"My order B{number} was a lamp" for number in range(50)], user_id=user)
+        users = itertools.cycle(regulars)
+
+    def turn():
+        # The number makes each exchange a new memory.
+        result = agent.run(f"{QUESTION} Ticket {new_id()}", thread_id=new_id(), user_id=next(users))
+        assert not result["degraded"], result["degraded"]
+        return result["answer"]
+
+    if not any(
+        entity["label"] == "GPE" for entity in agent.perception.perceive("I live in Paris")["entities"]
+    ):
+        raise SystemExit("This row needs spaCy's model: python -m spacy download en_core_web_sm")
+    return turn, None
+
+
 def build(setup):
+    if setup.variant in ("everything", "regulars"):
+        return _everything(setup)
     kind, options = BaseAgent, {"system_prompt": PERSONA, "use_perception": setup.variant == "perception"}
     if setup.database:
         from snowland_agent_base import GraphAgent

@@ -3,45 +3,58 @@
 from __future__ import annotations
 
 import os
-import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ...core.errors import InputError, InputTypeError
+from ...core.errors import ConfigurationError, InputError, InputTypeError
+from ...core.plain import JsonObject
 from ...core.text import storable
 from ...retrieval.embedder import Embedder
-from ...retrieval.words import written_key
+from ..clients import checked_server
 from ..entries import checked_query
-from .database import Database
+from ..vector import checked_collection_name
 from .items import MAX_QUESTION, Item, faq, item_from
-from .passages import Passages
-from .questions import Questions, wordings
+from .local import LocalItems
+from .served import ServedItems
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
-
-_REINDEX = "call the knowledge base's reindex()"
 
 
 class KnowledgeBase:
     """FAQ pairs and documents, ranked by words and, given an embedding model, by meaning too.
 
-    With `persist_directory` they are kept in a SQLite file there, which processes can share.
+    With `persist_directory` they are kept in a SQLite file there, which the processes of one host can share.
+    With `url` they are kept on a Chroma server, which also searches them, for workers on any number of hosts.
+    The keyword options are for that server.
     """
 
     def __init__(
-        self, embedding: Embeddings | None = None, persist_directory: str | os.PathLike[str] | None = None
+        self,
+        embedding: Embeddings | None = None,
+        persist_directory: str | os.PathLike[str] | None = None,
+        url: str | None = None,
+        *,
+        collection_name: str = "knowledge_base",
+        timeout: float = 10.0,
+        token: str | None = None,
+        tenant: str | None = None,
+        database: str | None = None,
     ) -> None:
+        if persist_directory is not None and url is not None:
+            raise ConfigurationError("Give KnowledgeBase either persist_directory or url, not both.")
+        server = checked_server(url, timeout, token, tenant, database)
         folder = None if persist_directory is None else Path(persist_directory).expanduser().resolve()
-        self.embedding, self.persist_directory = embedding, folder
+        self.embedding = embedding
+        self.persist_directory = folder
+        self.url = server.url if server else None
         self._embedder = Embedder(embedding)
-        self._database = Database(folder and folder / "knowledge.sqlite3")
-        # `answer` runs on every turn, and must not queue behind a write that waits for another process.
-        self._lookups = Database(folder / "knowledge.sqlite3") if folder else self._database
-        self._passages = Passages()
-        self._questions = Questions()
-        self._questions_read_to = 0  # The number of the last passage whose FAQ is in `_questions`.
+        self._items: LocalItems | ServedItems
+        if server is None:
+            self._items = LocalItems(folder, self._embedder)
+        else:
+            self._items = ServedItems(server, checked_collection_name(collection_name), self._embedder)
 
     def add_faq(
         self,
@@ -50,7 +63,7 @@ class KnowledgeBase:
         *,
         similar: Iterable[str] = (),
         source: str | None = None,
-        metadata: Mapping[str, Any] | None = None,
+        metadata: Mapping[str, object] | None = None,
     ) -> str:
         """Add a pair and return its id. The same question again replaces the answer.
 
@@ -58,7 +71,7 @@ class KnowledgeBase:
         """
         return self._put([(faq(question, answer, source, metadata, similar), None)])[0]
 
-    def add_documents(self, docs: Any) -> list[str]:
+    def add_documents(self, docs: object) -> list[str]:
         """Add texts, dicts or LangChain `Document`s, all or none, and return their ids.
 
         A dict has `text`, or `question` and `answer`, and may have `id`, `source`, `metadata`
@@ -88,7 +101,7 @@ class KnowledgeBase:
         found = [(item, storable(str(file))) for file, items in read_items(root).items() for item in items]
         return list(dict.fromkeys(self._put(found, storable(str(root)))))
 
-    def answer(self, question: str) -> dict[str, Any] | None:
+    def answer(self, question: str) -> JsonObject | None:
         """The FAQ that has this question, as its own or as a similar one.
 
         Script, width, case, spacing, end punctuation and courtesies such as "please" or 请问 do not count.
@@ -96,134 +109,34 @@ class KnowledgeBase:
         if len(question) > 2 * MAX_QUESTION:
             return None
         question = storable(question)
-        with self._lookups.transaction() as connection:
-            self._read_new_questions(connection)
-            while (faq_id := self._questions.find(question)) is not None:
-                statement = "SELECT id, question, text, source FROM items WHERE id = ? AND question NOTNULL"
-                if row := connection.execute(statement, [faq_id]).fetchone():
-                    return dict(zip(("id", "question", "answer", "source"), row, strict=True))
-                self._questions.remove(faq_id)  # It has been deleted since it was read.
-        return None
+        return self._items.answer(question)
 
-    def _read_new_questions(self, connection: sqlite3.Connection) -> None:
-        """Every FAQ that any process adds or changes gets passages with higher numbers than before."""
-        (last,) = connection.execute("SELECT coalesce(max(number), 0) FROM passages").fetchone()
-        if last == self._questions_read_to:
-            return
-        rows = connection.execute(
-            "SELECT DISTINCT id, question, metadata FROM passages JOIN items ON id = item "
-            "WHERE number > ? AND question NOTNULL",
-            [self._questions_read_to],
-        )
-        for faq_id, question, metadata in rows:
-            self._questions.add(faq_id, wordings(question, metadata))
-        self._questions_read_to = last
-
-    def search(self, query: str, top_k: int = 4) -> list[dict[str, Any]]:
+    def search(self, query: str, top_k: int = 4) -> list[JsonObject]:
         """The passages that bear on the query, best first: `id`, `text`, `source`, `score`, `metadata`."""
         query = checked_query(query, top_k)
         if not query or not top_k:
             return []
         vector = self._embedder.query(query)
-        self._embedder.probe()  # Like the query's vector, fetched before the lock is taken.
-        with self._database.transaction() as connection:
-            self._passages.catch_up(connection)
-            if not len(self._passages):
-                return []
-            if vector is not None:
-                self._embedder.check(self._passages.fingerprint, _REINDEX)
-            return self._passages.search(query, vector, top_k)
+        return self._items.search(query, vector, top_k)
 
     def delete(self, id: str) -> bool:
         """Remove an FAQ or a whole document. False if there is none with this id."""
-        with self._database.transaction(write=True) as connection:
-            return connection.execute("DELETE FROM items WHERE id = ?", [storable(str(id))]).rowcount > 0
+        return self._items.delete(storable(str(id)))
 
     def stats(self) -> dict[str, int]:
         """How many `faqs`, `documents` and `passages` there are."""
-        faqs, items, passages = self._database.one(
-            "SELECT count(question_key), count(*), (SELECT count(*) FROM passages) FROM items"
-        )
-        return {"faqs": faqs, "documents": items - faqs, "passages": passages}
+        return self._items.stats()
 
     def reindex(self) -> int:
         """Embed every passage again with this object's model, all or none. Returns how many there are."""
-        fingerprint = self._embedder.fingerprint()
-        vectors: dict[str, bytes | None] = {}
-        while True:  # Again for what is added meanwhile: the model is never called under a lock.
-            with self._database.transaction(write=True) as connection:
-                rows = connection.execute("SELECT item, text FROM passages ORDER BY number").fetchall()
-                missing = [text for _, text in rows if text not in vectors]
-                if not missing:
-                    connection.execute("DELETE FROM passages")
-                    _add_passages(connection, rows, vectors)
-                    connection.execute("UPDATE state SET embedding = ?", [fingerprint])
-                    return len(rows)
-            vectors |= self._vectors(missing)
+        return self._items.reindex()
 
     def close(self) -> None:
         """Close the file. A later call opens it again."""
-        self._lookups.close()
-        self._database.close()
-
-    def _vectors(self, texts: Iterable[str]) -> dict[str, bytes | None]:
-        texts = list(dict.fromkeys(texts))
-        rows = self._embedder.documents(texts)
-        return {
-            text: None if rows is None else rows[at].astype("<f4").tobytes() for at, text in enumerate(texts)
-        }
+        self._items.close()
 
     def _put(self, items: Sequence[tuple[Item, str | None]], root: str | None = None) -> list[str]:
         """Store items, each with the file it came from, and remove the others that came from `root`."""
         latest = {item.id: (item, file) for item, file in items}
-        passages: dict[str, list[str]] = {}
-        vectors: dict[str, bytes | None] = {}
-        self._embedder.probe()
-        while True:  # The first pass finds what is new, so that only that is embedded, and outside the lock.
-            with self._database.transaction(write=True) as connection:
-                (fingerprint,) = connection.execute("SELECT embedding FROM state").fetchone()
-                changed = [item for item, _ in latest.values() if not _holds(connection, item)]
-                empty = not connection.execute("SELECT 1 FROM items").fetchone()
-                if changed and not empty:
-                    self._embedder.check(fingerprint, _REINDEX)
-                if all(item.id in passages for item in changed):
-                    for item in changed:
-                        _replace(connection, item, passages[item.id], vectors)
-                    _record_files(connection, {key: file for key, (_, file) in latest.items()}, root)
-                    if changed and empty:
-                        connection.execute("UPDATE state SET embedding = ?", [self._embedder.fingerprint()])
-                    return [item.id for item, _ in items]
-            self._embedder.fingerprint()
-            passages |= {item.id: item.passages() for item in changed}
-            vectors |= self._vectors(text for item in changed for text in passages[item.id])
-
-
-def _holds(connection: sqlite3.Connection, item: Item) -> bool:
-    statement = "SELECT id, question, text, source, metadata FROM items WHERE id = ?"
-    return bool(connection.execute(statement, [item.id]).fetchone() == item)
-
-
-def _replace(
-    connection: sqlite3.Connection, item: Item, passages: list[str], vectors: Mapping[str, bytes | None]
-) -> None:
-    key = None if item.question is None else written_key(item.question)
-    connection.execute("DELETE FROM items WHERE id = ? OR question_key = ?", [item.id, key])
-    connection.execute("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, NULL)", [*item, key])
-    _add_passages(connection, [(item.id, text) for text in passages], vectors)
-
-
-def _add_passages(
-    connection: sqlite3.Connection, rows: Sequence[tuple[str, str]], vectors: Mapping[str, bytes | None]
-) -> None:
-    values = ((item, text, vectors[text]) for item, text in rows)
-    connection.executemany("INSERT INTO passages (item, text, vector) VALUES (?, ?, ?)", values)
-
-
-def _record_files(connection: sqlite3.Connection, files: Mapping[str, str | None], root: str | None) -> None:
-    connection.executemany(
-        "UPDATE items SET file = ? WHERE id = ?", [(file, key) for key, file in files.items()]
-    )
-    if root is not None:
-        earlier = connection.execute("SELECT id, file FROM items WHERE file IS NOT NULL").fetchall()
-        gone = [[key] for key, file in earlier if key not in files and Path(file).is_relative_to(root)]
-        connection.executemany("DELETE FROM items WHERE id = ?", gone)
+        self._items.put(latest, root)
+        return [item.id for item, _ in items]

@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 import math
 import sqlite3
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
+from ...core.plain import JsonObject
 from ...retrieval import WordIndex, best, fuse, terms
 from ...retrieval.embedder import similarity_floor
 from .questions import Questions, wordings
@@ -17,6 +19,14 @@ if TYPE_CHECKING:
 VECTOR_WEIGHT = 0.5
 MIN_WORD_SHARE = 0.2  # Of the best passage's score by words.
 MIN_CLOSENESS = 0.2  # From 0, for unrelated texts under the model in use, to 1.
+REINDEX = "call the knowledge base's reindex()"
+
+
+class Passage(NamedTuple):
+    item_id: str
+    text: str
+    source: str
+    metadata: str  # JSON
 
 
 class Passages:
@@ -26,7 +36,7 @@ class Passages:
         self._reset()
 
     def _reset(self) -> None:
-        self._rows: list[tuple[str, str, str, str]] = []
+        self._rows: list[Passage] = []
         self._words = WordIndex()
         self._vectors: Scores | None = None
         self._questions = Questions()
@@ -55,7 +65,7 @@ class Passages:
         ).fetchall()
         for row in rows:
             position = self._words.add(terms(row[4].removeprefix("Q: ")))
-            self._rows.append(row[3:])
+            self._rows.append(Passage(*row[3:]))
             if row[2] is not None and row[3] not in self._faqs:
                 self._faqs[row[3]] = position
                 self._questions.add(row[3], wordings(row[2], row[6]))
@@ -63,22 +73,45 @@ class Passages:
             vectors = np.frombuffer(b"".join(row[1] for row in rows), "<f4").reshape(len(rows), -1)
             self._vectors = vectors if self._vectors is None else np.concatenate([self._vectors, vectors])
         self._last = rows[-1][0] if rows else self._last
-        self._revision, self.fingerprint = revision, fingerprint
+        self._revision = revision
+        self.fingerprint = fingerprint
 
-    def search(self, query: str, vector: Scores | None, top_k: int) -> list[dict[str, Any]]:
-        words = self._words.scores(terms(query))
-        eligible, closeness = words > MIN_WORD_SHARE * words.max(), None
-        if vector is not None and self._vectors is not None:
-            floor = similarity_floor(self.fingerprint, query)
-            closeness = (self._vectors @ vector - floor) / (1 - floor)
-            eligible |= closeness >= MIN_CLOSENESS
-        scores = fuse(words, closeness, VECTOR_WEIGHT).astype(float)
-        if (asked := self._questions.find(query)) is not None:
-            scores[self._faqs[asked]] = math.inf
-            eligible[self._faqs[asked]] = True
-        return [self._hit(position, scores[position]) for position in best(scores, top_k, eligible)]
+    def search(self, query: str, vector: Scores | None, top_k: int) -> list[JsonObject]:
+        cosines = None if vector is None or self._vectors is None else self._vectors @ vector
+        faq_id = self._questions.find(query)
+        asked = None if faq_id is None else self._faqs[faq_id]
+        return best_hits(self._rows, self._words, cosines, self.fingerprint, query, asked, top_k)
 
-    def _hit(self, position: int, score: float) -> dict[str, Any]:
-        key, text, source, metadata = self._rows[position]
-        score = 1.0 if score == math.inf else min(round(0.5 + math.atan(score) / math.pi, 4), 0.9999)
-        return {"id": key, "text": text, "source": source, "score": score, "metadata": json.loads(metadata)}
+
+def best_hits(
+    passages: Sequence[Passage],
+    index: WordIndex,
+    cosines: Scores | None,
+    fingerprint: str,
+    query: str,
+    asked: int | None,
+    top_k: int,
+) -> list[JsonObject]:
+    """`index` and `cosines` are in the order of `passages`. `asked` is where the query's own FAQ is."""
+    words = index.scores(terms(query))
+    eligible = words > MIN_WORD_SHARE * words.max()
+    closeness = None
+    if cosines is not None:
+        floor = similarity_floor(fingerprint, query)
+        closeness = (cosines - floor) / (1 - floor)
+        eligible |= closeness >= MIN_CLOSENESS
+    scores = fuse(words, closeness, VECTOR_WEIGHT).astype(float)
+    if asked is not None:
+        scores[asked] = math.inf
+        eligible[asked] = True
+    return [_hit(passages[position], scores[position]) for position in best(scores, top_k, eligible)]
+
+
+def _hit(passage: Passage, score: float) -> JsonObject:
+    return {
+        "id": passage.item_id,
+        "text": passage.text,
+        "source": passage.source,
+        "score": 1.0 if score == math.inf else min(round(0.5 + math.atan(score) / math.pi, 4), 0.9999),
+        "metadata": json.loads(passage.metadata),
+    }
