@@ -12,6 +12,7 @@ from ..state.middleware import ModelRequest
 from ..state.records import Route
 from ..state.run import Run
 from ..state.thread import Note
+from .prompt import has_ever
 
 #: Each image is paid for again with every request, so older ones are only named.
 MAX_IMAGES = 10
@@ -34,11 +35,12 @@ def blind_routes(run: Run) -> Sequence[Route]:
     if run.turn.attachments:
         routes: list[Route] = ["faq", "cache", "learned", "triage"]
         return [*routes, "scenario"] if run.input == NO_TEXT else routes
-    return ("cache", "triage") if any("attachments" in message for message in run.thread.messages) else ()
+    return ("cache", "triage") if has_ever(run.thread, "attachments") else ()
 
 
 async def with_attachments(run: Run, request: ModelRequest) -> ModelRequest:
-    attached = [each for message in request.messages for each in message.get("attachments", ())]
+    with_files = [message for message in request.messages if "attachments" in message]
+    attached = [each for message in with_files for each in message["attachments"]]
     if not attached:
         return request
     images = await _images(run, attached) if _may_see(request.model) else {}

@@ -102,7 +102,7 @@ class ModelCaller:
         else:
             messages = render(request, binding.style, budget, run.thread.rendered)
         options = binding.options | request.options if request.options else binding.options
-        if direct.is_tapped() and any(each.config.middleware.answer for each in run.lineage()):
+        if direct.is_tapped() and any(map(_checks_its_answer, run.lineage())):
             options = options | {"config": {"tags": ["nostream"]}}  # LangGraph would show the text unchecked.
         try:
             seconds = self._deadlines.seconds_for(run, binding.timeout)
@@ -265,3 +265,8 @@ class _Call:
 def _as_message(reply: object) -> AIMessage:
     """A completion model gives text."""
     return AIMessage(content=reply) if isinstance(reply, str) else cast(AIMessage, reply)
+
+
+def _checks_its_answer(run: Run) -> bool:
+    """With tools, the model may write a call as text, or claim a write that was not made."""
+    return bool(run.config.middleware.answer or run.config.tools.everything())

@@ -1,7 +1,7 @@
 """From the plain conversation to the messages that a model is sent."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
@@ -10,7 +10,7 @@ from ..core.text import estimate_tokens, excerpt
 from ..messages import Message
 from ..state.middleware import ModelRequest
 from ..state.run import Run
-from ..state.thread import KEPT_WIRES
+from ..state.thread import KEPT_WIRES, Thread
 from .binding import Style
 from .replay import Replayed, are_of_one_reply
 from .reply import text_of
@@ -28,6 +28,12 @@ _PROTOCOL = (
 )
 
 
+class _Look(NamedTuple):
+    messages: list[Message]
+    count_read: int
+    found: bool
+
+
 def conversation(run: Run) -> list[Message]:
     """The messages that a model may see. Those from before a pause get their provider's part back."""
     messages = run.messages
@@ -35,7 +41,20 @@ def conversation(run: Run) -> list[Message]:
         at = kept["at"]
         if kept["turn"] == run.turn.id and at < len(messages) and messages[at].get("name") == kept["tool"]:
             messages[at] = {**messages[at], "_round": kept["round"], "_wire": kept["wire"]}
+    if not has_ever(run.thread, "withheld") and not any("withheld" in each for each in run.turn.messages):
+        return messages
     return [message for message in messages if "withheld" not in message]
+
+
+def has_ever(thread: Thread, key: str) -> bool:
+    """Whether any message of the thread has this key. Only those added since the last look are read."""
+    messages = thread.messages
+    last_look = cast("_Look | None", thread.rendered.get(key))
+    if last_look is None or last_look.messages is not messages:
+        last_look = _Look(messages, 0, False)
+    found = last_look.found or any(key in message for message in messages[last_look.count_read :])
+    thread.rendered[key] = _Look(messages, len(messages), found)
+    return found
 
 
 def message_tokens(message: Message) -> int:

@@ -241,3 +241,17 @@ def test_an_image_goes_in_and_comes_out_whole(shop):
     assert [len(each.get("attachments", ())) for each in stored] == [1, 0, 0, 0]
     [first, *_] = agent.build().get_state({"configurable": {"thread_id": "t/@shop"}}).values["messages"]
     assert first.content[1] == image
+
+
+@pytest.mark.parametrize("is_built", [True, False])
+def test_an_untrue_claim_is_not_streamed_to_the_parent(shop, is_built):
+    agent = shop.agent(lambda messages: "I have refunded your order.")
+
+    def by_hand(state):
+        return {"messages": [AIMessage(agent.run(state["messages"][-1].text)["answer"])]}
+
+    builder = StateGraph(MessagesState).add_node("shop", agent.build() if is_built else by_hand)
+    graph = builder.add_edge(START, "shop").compile()
+    chunks = graph.stream(says("Refund it"), stream_mode="messages", subgraphs=True)
+    streamed = "".join(chunk.text for _, (chunk, _) in chunks)
+    assert streamed and "I have refunded" not in streamed
