@@ -155,6 +155,7 @@ class GraphAgent(BaseAgent, ApprovalMethods):
         if not _is_seconds(older_than):
             raise InputError(f"`older_than` must be a number of seconds, at least 0; got {older_than!r}.")
         self.ledger.effects.prune(older_than)
+        self.ledger.attachments.forget_orphans()
         cutoff = time.time() - older_than
         idle = self.ledger.idle_threads(older_than)
         return [thread_id for thread_id in idle if waiting.finish(self._delete_if_idle(thread_id, cutoff))]

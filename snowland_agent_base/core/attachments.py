@@ -17,7 +17,7 @@ from .plain import JsonObject
 from .text import storable
 
 #: A path, a URL, bytes, `(name, bytes)`, or a content block of LangChain's or OpenAI's.
-Source = str | os.PathLike[str] | bytes | tuple[str, bytes] | Mapping[str, object]
+Source = str | os.PathLike[str] | bytes | tuple[str, bytes] | Mapping[str, object] | Upload
 
 #: The type of an image that a content block gave by its address. Its data is that address.
 LINK = "text/uri-list"

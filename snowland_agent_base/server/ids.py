@@ -49,3 +49,8 @@ def path_id(text: str, what: str) -> str:
 def derived_id(*parts: str | None) -> str:
     """The same on every worker, for a request that is sent again."""
     return hashlib.sha256(canonical_json(parts).encode(errors="replace")).hexdigest()[:24]
+
+
+def keyed_run_id(user_id: str, thread_id: str | None, key: str | None, text: str) -> str:
+    """The run of a message that came with an idempotency key."""
+    return derived_id(user_id, thread_id, key, text)

@@ -13,14 +13,16 @@ from ..core.plain import JsonObject, as_list
 APPROVER = "approver"
 STAFF = "staff"
 ADMIN = "admin"
+BRIDGE = "bridge"
 
 
 @dataclass(frozen=True, init=False)
 class Principal:
     """Who sent a request.
 
-    The role `approver` decides approvals, `staff` takes conversations over, and `admin` opens `/admin`. Other
-    roles count for approval policies. `context`, such as a tenant or a locale, becomes the run's context.
+    The role `approver` decides approvals, `staff` takes conversations over, and `admin` opens `/admin`. A
+    `bridge` speaks for the users that its chat completions name. Other roles count for approval policies.
+    `context`, such as a tenant or a locale, becomes the run's context.
     """
 
     user_id: str
@@ -51,6 +53,7 @@ class Options(TypedDict, total=False):
     max_streams: int
     max_streams_per_user: int | None
     max_body_bytes: int
+    max_upload_bytes: int
     heartbeat_seconds: float
     recover_seconds: float | None
     drain_seconds: float
@@ -75,6 +78,7 @@ class Settings(BaseModel):
     max_streams: Count = 5000
     max_streams_per_user: Count | None = 50
     max_body_bytes: Count = 1_048_576
+    max_upload_bytes: Count = 32_000_000
     heartbeat_seconds: Seconds = 15.0
     recover_seconds: Seconds | None = 2.0
     drain_seconds: Seconds = 30.0

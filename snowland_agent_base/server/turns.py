@@ -13,7 +13,7 @@ from ..state.records import Event, Result
 from ..wiring.runs import RunRecord
 from ..writes.confirmations import thread_of
 from .errors import Refusal, invalid, not_found, shutting_down
-from .ids import address_of, derived_id, path_id, public_run_id
+from .ids import address_of, derived_id, keyed_run_id, path_id, public_run_id
 from .numbering import Numbering
 from .service import Caller
 from .streams import Numbered, next_events
@@ -44,6 +44,7 @@ class RunEvents:
         self._numbering = Numbering(address, caller.view, service.settings.hold_tokens, seen)
         self._outcome: Future[Result | None] | None = None
         self._unread: list[Numbered] = []
+        self._last: JsonObject = {}
         self._has_begun = False
         self._is_over = False
 
@@ -77,6 +78,8 @@ class RunEvents:
         self._unread = []
         while events == [] and (left := silent_until - time.monotonic()) > 0:
             events = await self._next(left)
+        if events:
+            self._last = events[-1].event
         return events
 
     async def _next(self, timeout: float) -> list[Numbered] | None:
@@ -112,9 +115,13 @@ class RunEvents:
 
     async def result(self) -> JsonObject:
         """Skip the events, and give what the run ended or paused with."""
-        last: JsonObject = {}
-        while (events := await self.read()) is not None:
-            last = events[-1].event if events else last
+        while await self.read() is not None:
+            pass
+        return self.ending()
+
+    def ending(self) -> JsonObject:
+        """What the run ended or paused with, once its events have been read."""
+        last = self._last
         if self.refusal is not None:
             raise self.refusal
         if last.get("type") == "end" and last["result"] is not None:
@@ -188,7 +195,7 @@ def _plan(caller: Caller, text: str, thread_id: str | None, key: str | None) -> 
             return _Plan(
                 thread_id, derived_id(caller.user_id, thread_id, None, text, str(standing.last_ending))
             )
-    run_id = derived_id(caller.user_id, thread_id, key, text)
+    run_id = keyed_run_id(caller.user_id, thread_id, key, text)
     thread_id = thread_id or derived_id(run_id)
     head = runs.head(thread_id, run_id)
     if head is None:

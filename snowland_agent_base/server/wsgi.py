@@ -57,7 +57,8 @@ class AgentBlueprint(flask.Blueprint):
         for _ in range(str(request.url_rule).count("/") - rule.count("/")):  # The blueprint's prefix.
             _shift(environ)
         if request.content_length is None:  # The adapter would take a chunked body for an empty one.
-            body = request.stream.read(self._service.settings.max_body_bytes + 1)
+            settings = self._service.settings
+            body = request.stream.read(max(settings.max_body_bytes, settings.max_upload_bytes) + 1)
             environ |= {"wsgi.input": BytesIO(body), "CONTENT_LENGTH": str(len(body))}
 
         def application(_: WSGIEnvironment, start_response: object) -> Iterable[bytes]:

@@ -84,6 +84,14 @@ class AttachmentTable:
         )
         self._run("DELETE FROM snowland_attachments WHERE thread_id = ?", (thread_id,))
 
+    def forget_orphans(self) -> None:
+        """Delete the files of runs that failed before their thread was first stored."""
+        known = "SELECT 1 FROM snowland_threads t WHERE t.thread_id = a.thread_id"
+        for row in self._run(
+            f"SELECT DISTINCT thread_id FROM snowland_attachments a WHERE NOT EXISTS ({known})"
+        ):
+            self.forget(row["thread_id"])
+
     def _refer(self, thread: Thread, file_id: str, name: str) -> None:
         self._run(
             "INSERT INTO snowland_attachments VALUES (?, ?, ?, ?) ON CONFLICT (thread_id, id) DO NOTHING",

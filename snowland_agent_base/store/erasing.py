@@ -20,6 +20,7 @@ PERSONAL_TABLES = (
     "snowland_lessons",
     "snowland_events",
     "snowland_commands",
+    "snowland_exchanges",
 )
 
 _APPROVAL = [

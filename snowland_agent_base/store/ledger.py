@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from ..core.errors import ConfigurationError
-from . import approvals, attachments, directory, effects, events, handoffs, heads, leases
+from . import approvals, attachments, directory, effects, events, exchanges, handoffs, heads, leases
 from .database import Database, Postgres, Row, open_database
 from .effects import EffectTable
 from .lessons import LESSON_TABLES, LessonTable
@@ -41,6 +41,7 @@ MIGRATIONS = [
         *handoffs.SCHEMA,
         *events.SCHEMA,
         *heads.SCHEMA,
+        *exchanges.SCHEMA,
     ],
 ]
 
@@ -75,6 +76,7 @@ class Ledger:
             self._run, self.sealer, is_postgres=isinstance(self.database, Postgres)
         )
         self.commands = events.CommandTable(self._run, self.sealer)
+        self.exchanges = exchanges.ExchangeTable(self._run, is_in_memory=not self.database.shared)
         self.attachments = attachments.AttachmentTable(
             self._run, self.sealer, is_in_memory=not self.database.shared
         )
@@ -97,6 +99,7 @@ class Ledger:
         self.approvals.forget(thread_id)
         self.handoffs.forget(thread_id)
         self.attachments.forget(thread_id)
+        self.exchanges.forget(thread_id)
         self._run("DELETE FROM snowland_lessons WHERE thread_id = ?", (thread_id,), durable=False)
         self.events.forget(thread_id)
 

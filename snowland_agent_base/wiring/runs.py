@@ -14,6 +14,7 @@ from ..core.errors import ThreadAccessError
 from ..core.inputs import Id, checked_context, checked_id, checked_text, required_id
 from ..core.plain import new_id
 from ..core.workers import Signal, fire, spawn
+from ..desk.threads import ledger_of
 from ..loop import consent, turns
 from ..loop.channel import Channel
 from ..loop.entries import RepeatedRunError, Request
@@ -26,6 +27,7 @@ from ..state.turn import Turn
 from ..store import format_1
 from ..store.event_log import LiveRun, run_key
 from ..store.events import RunHead
+from ..store.exchanges import ExchangeTable
 from .events import Follower, checked_cursor
 
 if TYPE_CHECKING:
@@ -111,6 +113,11 @@ class Runs:
         self._log.is_followed = True
         self._started: dict[str, dict[str, StartedRun]] = {}  # Those under way here, by thread and id.
         self._lock = threading.RLock()
+
+    @property
+    def exchanges(self) -> ExchangeTable:
+        """Which run answered which request, for a protocol whose clients keep no ids."""
+        return ledger_of(self._wiring.store).exchanges
 
     def start(
         self,

@@ -2,9 +2,15 @@
 
 from fastapi import APIRouter
 
+from .. import attachments
 from ..service import Service
-from . import native
+from . import agui, native, openai
 
 
 def routers(service: Service) -> list[APIRouter]:
-    return [*native.routers(service)]
+    return [
+        *native.routers(service),
+        attachments.router(service),
+        openai.router(service),
+        agui.router(service),
+    ]

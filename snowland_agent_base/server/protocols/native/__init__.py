@@ -8,4 +8,4 @@ from . import admin, approvals, chat, health, inbox, knowledge, operations, pane
 
 def routers(service: Service) -> list[APIRouter]:
     modules = (health, chat, threads, panels, approvals, inbox, admin, knowledge, operations)
-    return [module.router(service) for module in modules]
+    return [chat.upload_router(service), *(module.router(service) for module in modules)]

@@ -5,9 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Response
 
 from ....core import waiting
+from ....core.cache import digest
 from ....core.errors import ApprovalError, InputError
 from ....core.inputs import checked_text
 from ....graph import GraphAgent
+from ...attachments import UploadRoute, customers_files
 from ...errors import Refusal, invalid, not_found
 from ...ids import address_of, path_id
 from ...routing import ANY_PRINCIPAL, Authenticated, json_response, router_for
@@ -32,7 +34,12 @@ async def chat(
     """Answer a message, as a result or as events. Sent again with its `Idempotency-Key`, it runs once."""
     if body.stream:
         check_room(caller)
-    events = await start_turn(caller, body.message, thread_id=body.thread_id, key=idempotency_key or None)
+    blocks = [{"type": "file", "data": file.data, "name": file.name} for file in body.attachments]
+    files = await customers_files(caller, blocks)
+    key = idempotency_key or None
+    if key and blocks:  # Under one key, another file makes another message, as another text does.
+        key += (await waiting.call(digest, blocks)).hex()
+    events = await start_turn(caller, body.message, thread_id=body.thread_id, key=key, attachments=files)
     headers = {"X-Run-Id": events.run_id}
     if not body.stream:
         return json_response(await events.result(), headers=headers)
@@ -121,11 +128,16 @@ def router(service: Service) -> APIRouter:
     routes = router_for(service, ANY_PRINCIPAL)
     nothing_left = {"description": "The run has ended, and nothing was missed."}
     routes.get("/v1/me", response_model=answers.Identity)(identity)
-    routes.post("/v1/chat", response_model=answers.Result, responses={200: EVENT_STREAM})(chat)
     routes.post("/v1/confirmations/{id}", response_model=answers.Result)(confirm)
     routes.post("/v1/withdrawals/{id}", response_model=answers.ApprovalSummary)(withdraw)
     routes.get("/v1/runs/{id}", response_model=answers.RunState)(run)
     routes.get("/v1/runs/{id}/events", responses={200: EVENT_STREAM, 204: nothing_left})(run_events)
     routes.post("/v1/runs/{id}/abort")(abort)
     routes.post("/v1/runs/{id}/steer")(steer)
+    return routes
+
+
+def upload_router(service: Service) -> APIRouter:
+    routes = router_for(service, ANY_PRINCIPAL, UploadRoute)
+    routes.post("/v1/chat", response_model=answers.Result, responses={200: EVENT_STREAM})(chat)
     return routes

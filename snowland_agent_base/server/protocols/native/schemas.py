@@ -23,10 +23,18 @@ class Query(BaseModel):
     """Lax, because a query's values are all text; and it ignores what proxies and browsers add."""
 
 
+class File(Body):
+    #: Base64, or a data URL.
+    data: str
+    name: Annotated[str, Field(max_length=1000)] | None = None
+
+
 class Chat(Body):
-    message: Text
+    #: It may be empty beside `attachments`.
+    message: Annotated[str, Field(max_length=MAX_INPUT_CHARACTERS)]
     thread_id: Id | None = None
     stream: bool = False
+    attachments: list[File] = []
 
 
 class Steering(Body):
