@@ -1,6 +1,7 @@
 """The HTTP service: many streams at once on one worker, and its memory over many turns.
 
 python benchmarks/service.py [--streams 500] [--turns 20000] [--agent graph|base] [--database URL]
+python benchmarks/service.py --against CHECKOUT --streams 50 --turns 2000
 
 The worker is a real `snowland serve` process. Its model is a loopback server in this process that waits
 200 ms and then streams 20 words. Each of the clients sends one message after another, five to a thread.
@@ -15,10 +16,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
 
 import psutil
 
+HERE = Path(__file__).resolve()
+ROUNDS = 5
 MODEL_SECONDS = 0.2
 WORDS = [f"word{number} " for number in range(20)]
 ANSWER = "".join(WORDS).strip()
@@ -144,21 +150,54 @@ async def measure(port, worker, arguments):
     return not tally.faults
 
 
-async def main(arguments, folder):
-    async with await asyncio.start_server(model, "127.0.0.1", 0, backlog=4096) as server:
-        settings = vars(arguments) | {
-            "model": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1",
-            "database": arguments.database or f"sqlite:///{folder}/agent.db",
-        }
-        command = [sys.executable, "-m", "snowland_agent_base", "serve", f"{__file__}:agent", "--port", "0"]
-        command += ["--authenticate", f"{__file__}:authenticate", "--max-runs", str(2 * arguments.streams)]
-        environment = os.environ | {"BENCHMARK": json.dumps(settings)}
-        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+async def compare(ours, theirs, arguments):
+    """The two workers take turns round by round, so that a slow moment of the machine falls on both."""
+    spent = {ours: [], theirs: []}
+    faults = []
+    for _ in range(ROUNDS + 1):
+        for port, worker in spent:
+            tally = Tally(worker, sys.maxsize)
+            prefix = os.urandom(4).hex()
+            before = sum(worker.cpu_times()[:2])
+            turns = arguments.turns // ROUNDS
+            await asyncio.gather(
+                *(client(port, f"{prefix}-{n}", turns, tally) for n in range(arguments.streams))
+            )
+            spent[port, worker].append((sum(worker.cpu_times()[:2]) - before) / len(tally.seconds) * 1000)
+            faults += tally.faults
+    rounds = list(zip(spent[ours], spent[theirs], strict=True))[1:]  # The first one warms them up.
+    print(f"errors, lost events   {len(faults)}", *set(faults[:3]))
+    print(f"worker's CPU a turn   {median(a for a, _ in rounds):.1f} ms")
+    print(f"the other checkout's  {median(b for _, b in rounds):.1f} ms")
+    print(f"ratio                 {median(a / b for a, b in rounds):.2f}")
+    return not faults
+
+
+@contextmanager
+def serving(checkout, settings):
+    """A worker from that checkout, as its port and its process."""
+    command = [sys.executable, "-m", "snowland_agent_base", "serve", f"{HERE}:agent", "--port", "0"]
+    command += ["--authenticate", f"{HERE}:authenticate", "--max-runs", str(2 * settings["streams"])]
+    with tempfile.TemporaryDirectory() as folder:
+        database = settings["database"] or f"sqlite:///{folder}/agent.db"
+        own = {"BENCHMARK": json.dumps(settings | {"database": database}), "PYTHONPATH": str(checkout)}
+        options = {"cwd": checkout, "env": os.environ | own, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, **options) as process:
             try:
                 port = int(re.search(r"127\.0\.0\.1:(\d+)", process.stdout.readline())[1])
-                return await measure(port, psutil.Process(process.pid), arguments)
+                yield port, psutil.Process(process.pid)
             finally:
                 process.kill()
+
+
+async def main(arguments):
+    async with await asyncio.start_server(model, "127.0.0.1", 0, backlog=4096) as server:
+        settings = vars(arguments) | {"model": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"}
+        with serving(HERE.parents[1], settings) as ours:
+            if arguments.against is None:
+                return await measure(*ours, arguments)
+            with serving(arguments.against, settings | {"database": None}) as theirs:
+                return await compare(ours, theirs, arguments)
 
 
 if __name__ == "__main__":
@@ -168,5 +207,7 @@ if __name__ == "__main__":
     parser.add_argument("--agent", choices=["graph", "base"], default="graph")
     parser.add_argument("--database", help="for the GraphAgent; by default a new SQLite file")
     parser.add_argument("--perception", action="store_true", help="with spaCy's English model")
-    with tempfile.TemporaryDirectory() as temporary:
-        sys.exit(0 if asyncio.run(main(parser.parse_args(), temporary)) else 1)
+    parser.add_argument(
+        "--against", help="another checkout, whose CPU time for a turn is taken in the same run"
+    )
+    sys.exit(0 if asyncio.run(main(parser.parse_args())) else 1)

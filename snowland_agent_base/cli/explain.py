@@ -22,7 +22,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print the explanation as JSON.")] = False,
 ) -> None:
     """Show who would answer a message, and why. No tool runs, and nothing is stored."""
-    from .explanation import explain
+    from ..learning.explanation import explain
 
     try:
         given = json.loads(context)

@@ -48,6 +48,8 @@ class LiveRun:
     #: How many of them readers may have. None goes out before every worker can find the run.
     shown: int = 0
     status: RunStatus = "running"
+    #: False for a run that failed before its message was stored, and so may be started afresh.
+    is_stored: bool = False
 
 
 class OpenSession(Protocol):
@@ -123,7 +125,7 @@ class EventLog:
 
     def end_live(self, live: LiveRun) -> None:
         """It is kept for a while, so that a reader who lost its connection gets the very tokens it missed."""
-        if len(live.events) <= _MAX_KEPT_EVENTS and live.status != "failed":
+        if len(live.events) <= _MAX_KEPT_EVENTS and live.is_stored:
             self._finished.put(live.key, live)
         else:
             self._finished.take(live.key)

@@ -218,6 +218,7 @@ class SessionRecorder:
                 self._is_in_doubt = True
             self._unsaved = []
             if stretch.live is not None:
+                stretch.live.is_stored = bool(self._saved) and not self._is_in_doubt
                 self._ended.append((stretch.live, status))
 
     def save(self, store: Callable[[], object]) -> None:

@@ -14,6 +14,8 @@ def writing_tools(agent: AgentParts, above: tuple[AgentParts, ...] = ()) -> set[
             helper = tool.config.agent
             if isinstance(helper, AgentParts) and helper not in lineage:
                 names |= writing_tools(helper, lineage)
+        elif tool.name == "run_skill_script" and not agent.skills.allow_scripts:
+            continue
         elif tool.writes or (has_policy and tool.effect != "read"):
             names.add(tool.name)
     return names

@@ -167,7 +167,7 @@ def test_a_customer_who_sends_again_after_a_recovery_is_paid_once(serve, build, 
     client = serve(agent.use(Failing(1)), recover_seconds=0.01)
     assert client.post("/v1/chat", {"message": "refund", "thread_id": "t"}).status_code == 500
     until(lambda: client.get("/v1/threads/t").json()["status"] == "idle")
-    assert client.chat("refund")["steps"][0]["observation"]["status"] == "repeated" and shop.refunds == [39]
+    assert "already done" in client.chat("refund")["confirmation"]["question"] and shop.refunds == [39]
 
 
 def test_a_test_client_needs_no_lifespan(shop_agent):

@@ -8,12 +8,12 @@ from ..decision import AgentAction, DecisionLayer
 from ..decision.briefing import Briefing
 from ..decision.knowledge import as_hit, citation
 from ..decision.rules import Proposal, Shortcut
-from ..learning import apprentice_of
-from ..learning.rehearsal import rehearse, settled_action
 from ..loop.steps import perceive
 from ..state.choices import RulePlan
 from ..state.run import Run
 from ..writes.policy import required_approval
+from .apprentice import apprentice_of
+from .rehearsal import rehearse, settled_action
 
 Report = JsonObject
 TOP_K = 5
