@@ -1,32 +1,42 @@
-"""The shop's agent: a rule, a scenario, a skill with two tools, an approval, a guard and a memory."""
+"""The shop's agent: a rule, a scenario, a skill, an approval policy, a guard, a memory and a way to staff."""
 
+import os
 import shutil
 import tempfile
 import weakref
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, cast
 
 from pydantic import Field
 
 from ..core.errors import describe
+from ..core.plain import JsonObject
 from ..decision import AgentAction, Rule, Scenario
+from ..decision.layer import ChatModel
 from ..graph import GraphAgent
 from ..llm import build_embedding, build_llm
 from ..memory import VectorMemory
-from ..middleware import IdentifierGuard
+from ..middleware import IdentifierGuard, Redact
+from ..notify.webhook import Format, Webhook
 from ..perception import PerceptionLayer
 from ..skills import parse_skill_file
+from ..state.calls import Approval
 from ..state.run import log
 from ..tools import Tool, ToolContext, tool
 from .dashboard import add_orders_panel
 from .shop import Shop
 
+if TYPE_CHECKING:
+    from langchain_core.embeddings import Embeddings
+
+#: A refund of more dollars than this needs two supervisors.
+LARGE_REFUND = 200
 _PERSONA = (
     "You are the assistant of a small online shop. Answer in one short sentence, in the user's language."
 )
 _GREETINGS = {
-    "en": "Hello! I can look up an order or refund one. Yours are A1001, A1002 and A1003.",
-    "zh": "您好！我可以查询订单或办理退款。您的订单有 A1001、A1002 和 A1003。",
+    "en": "Hello! I can look up an order or refund one. Yours are A1001 to A1004.",
+    "zh": "您好！我可以查询订单或办理退款。您的订单有 A1001 至 A1004。",
 }
 _ORDER_ID = r"\b[A-Za-z]\d{4}\b"
 _TRACKING = [
@@ -46,10 +56,30 @@ def build_agent(folder: str | Path | None = None) -> "ShopAgent":
     return ShopAgent(build_llm(), _working_embedding(), folder)
 
 
+def build_served_agent() -> "ShopAgent":
+    """What `snowland serve` runs by default. It keeps its state in `SNOWLAND_DEMO_HOME`, or `.snowland/demo`.
+
+    With `SNOWLAND_WEBHOOK_URL` it notifies, using `SNOWLAND_WEBHOOK_FORMAT`, `SNOWLAND_WEBHOOK_SECRET` and
+    `SNOWLAND_CONSOLE_URL` if they are set.
+    """
+    agent = build_agent(os.environ.get("SNOWLAND_DEMO_HOME") or ".snowland/demo")
+    if url := os.environ.get("SNOWLAND_WEBHOOK_URL"):
+        webhook = Webhook(
+            url,
+            secret=os.environ.get("SNOWLAND_WEBHOOK_SECRET") or None,
+            format=cast(Format, os.environ.get("SNOWLAND_WEBHOOK_FORMAT") or "standard"),
+            console_url=os.environ.get("SNOWLAND_CONSOLE_URL") or None,
+        )
+        agent.notify(webhook)
+    return agent
+
+
 class ShopAgent(GraphAgent):
     """Orders, conversations and memories are kept in `folder`; with none, only until it is closed."""
 
-    def __init__(self, llm: Any, embedding: Any = None, folder: str | Path | None = None) -> None:
+    def __init__(
+        self, llm: ChatModel | None, embedding: "Embeddings | None" = None, folder: str | Path | None = None
+    ) -> None:
         home = Path(tempfile.mkdtemp(prefix="snowland-shop-") if folder is None else folder).resolve()
         self._tidy = weakref.finalize(self, shutil.rmtree, home, True) if folder is None else None
         home.mkdir(parents=True, exist_ok=True)
@@ -62,6 +92,8 @@ class ShopAgent(GraphAgent):
             memory=VectorMemory(embedding, None if folder is None else home / "memory"),
             checkpointer=f"sqlite:///{home / 'agent.db'}",
             approval_tools=["refund_order"],
+            require_approval=_large_refunds,
+            handoff=True,
             max_steps=5,
         )
         orders = parse_skill_file(Path(__file__).parent / "skills" / "order-support")
@@ -69,6 +101,7 @@ class ShopAgent(GraphAgent):
         self.add_skill(orders)
         self.add_rule(Rule("greeting", lambda text, ctx: ctx["intent"] == "greeting", _greet))
         self.add_rule(_tracking())
+        self.use(Redact("card", "cn_id"))
         self.use(IdentifierGuard())
         add_orders_panel(self, self.shop, home / "panels.db")
 
@@ -78,7 +111,14 @@ class ShopAgent(GraphAgent):
             self._tidy()
 
 
-def _greet(text: str, ctx: dict[str, Any]) -> AgentAction:
+def _large_refunds(name: str, arguments: JsonObject) -> Approval | None:
+    """Any approver may decide the smaller ones, which `approval_tools` holds."""
+    if name == "refund_order" and arguments["amount"] > LARGE_REFUND:
+        return Approval("supervisor", count=2, expires_in=3 * 86400, escalate_after=3600, escalate_to="admin")
+    return None
+
+
+def _greet(text: str, ctx: JsonObject) -> AgentAction:
     return AgentAction(final_answer=_GREETINGS.get(ctx["language"], _GREETINGS["en"]))
 
 
@@ -94,7 +134,7 @@ def _tracking() -> Scenario:
     )
 
 
-def _tell_status(values: dict[str, Any]) -> str:
+def _tell_status(values: JsonObject) -> str:
     order = values["order"]
     status = _STATUSES[order["status"]]
     if values["language"] == "zh":
@@ -105,12 +145,17 @@ def _tell_status(values: dict[str, Any]) -> str:
 def _tools(shop: Shop) -> list[Tool]:
     """The customer is taken from the run, never from the model."""
 
-    @tool(effect="read")
+    @tool(effect="read", title={"en": "Look up an order", "zh": "查询订单"})
     def get_order(order_id: str, call: ToolContext) -> dict[str, str]:
         """Look up an order's item, price and status."""
         return shop.order(call.user_id, order_id)
 
-    @tool(effect="write", reconcile=lambda effect: shop.receipt(effect["id"]) or False)
+    @tool(
+        effect="write",
+        key=["order_id"],
+        title={"en": "Refund", "zh": "退款"},
+        reconcile=lambda effect: shop.receipt(effect["id"]) or False,
+    )
     def refund_order(order_id: str, amount: Annotated[float, Field(gt=0)], call: ToolContext) -> str:
         """Refund an amount in dollars for an order."""
         return shop.refund(call.user_id, order_id, amount, call.idempotency_key)
@@ -118,7 +163,7 @@ def _tools(shop: Shop) -> list[Tool]:
     return [get_order, refund_order]
 
 
-def _working_embedding() -> Any:
+def _working_embedding() -> "Embeddings | None":
     """None where there is none to be had, as with a chat server alone: memory then ranks by words."""
     try:
         embedding = build_embedding()

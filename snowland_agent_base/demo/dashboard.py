@@ -13,7 +13,7 @@ def add_orders_panel(agent: BaseAgent, shop: Shop, path: Path) -> None:
     @tool(effect="read")
     def list_orders(call: ToolContext) -> list[dict[str, str]]:
         """List the customer's orders."""
-        return shop.orders(call.user_id)
+        return [{**order, "refunded": order.get("refunded", "$0.00")} for order in shop.orders(call.user_id)]
 
     # A panel can read the tool of a skill that the model is never shown.
     agent.add_skill(skill("order-list", "List orders.", tools=[list_orders], disable_model_invocation=True))

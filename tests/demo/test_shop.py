@@ -28,7 +28,7 @@ def test_a_wrong_amount_is_refused(shop, amount):
     assert shop.refunds() == []
 
 
-def test_an_order_is_refunded_once(shop):
+def test_no_more_is_refunded_than_was_paid(shop):
     def refund(key):
         with suppress(ShopError):
             return shop.refund("ann", "A1002", 19.99, key)
@@ -37,6 +37,23 @@ def test_an_order_is_refunded_once(shop):
         receipts = list(filter(None, threads.map(refund, "abcd")))
     (made,) = shop.refunds()
     assert receipts == [refund(made["idempotency_key"])] and made["cents"] == 1999
+
+
+def test_a_part_refund_that_the_last_release_stored_leaves_the_rest_refundable(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+        database.executescript("""
+            CREATE TABLE orders (customer TEXT, order_id TEXT, item TEXT NOT NULL, cents INTEGER NOT NULL,
+                status TEXT NOT NULL, PRIMARY KEY (customer, order_id));
+            CREATE TABLE refunds (idempotency_key TEXT PRIMARY KEY, customer TEXT NOT NULL,
+                order_id TEXT NOT NULL, cents INTEGER NOT NULL, UNIQUE (customer, order_id));
+            INSERT INTO orders VALUES ('ann', 'A1001', 'kettle', 3900, 'refunded');
+            INSERT INTO refunds VALUES ('old', 'ann', 'A1001', 500);
+            PRAGMA user_version = 1;
+        """)
+    shop = Shop(tmp_path / "shop.db")
+    assert shop.order("ann", "A1001")["status"] == "delivered" and "$5.00" in shop.receipt("old")
+    shop.refund("ann", "A1001", 34, "new")
+    assert shop.order("ann", "A1001")["status"] == "refunded"
 
 
 def test_a_newer_database_is_refused(shop):
