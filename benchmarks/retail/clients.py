@@ -7,7 +7,7 @@ from collections import Counter
 
 import httpx
 
-from .model import DONE, NOT_DONE, UNKNOWN, WHAT_HAPPENED
+from .model import DONE, NOT_DONE, UNKNOWN, WHAT_HAPPENED, YES
 from .tasks import is_write
 from .workers import STAFF
 
@@ -80,7 +80,7 @@ class _Visit:
         """In one message or in several. A customer who hears "unknown" impatiently asks once more."""
         at, calls, at_once = 0, self._task.calls, self._chance.choice([1, 10])
         while at < len(calls):
-            for outcome in await self._ask_for("Yes, please do this.", calls[at : at + at_once]):
+            for outcome in await self._ask_for("Please do this.", calls[at : at + at_once]):
                 self.told[at].append(outcome)
                 if outcome != NOT_DONE and (outcome != UNKNOWN or self.told[at].count(UNKNOWN) > 1):
                     at += 1
@@ -95,6 +95,14 @@ class _Visit:
             raise Failure(f"The answer was {result['answer']!r}, with {result['degraded']}.") from None
 
     async def _say(self, message):
+        """The customer says yes to each change that the agent puts to them."""
+        result = await self._send(message)
+        while result["confirmation"]:
+            self._crowd.counts["confirmations"] += 1
+            result = await self._send(YES)
+        return result
+
+    async def _send(self, message):
         self._messages += 1
         name, send = self._task.name, self._crowd.send
         body = {"message": message, "thread_id": name}

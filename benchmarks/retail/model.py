@@ -11,13 +11,16 @@ from snowland_agent_base.testing import tool_call
 DONE, REFUSED, UNKNOWN, NOT_DONE = "done", "refused", "unknown", "not done"
 # At an unknown outcome the framework ends the turn in its own words, so the customer has to ask.
 WHAT_HAPPENED = "What came of each of those?"
+YES = "Yes"
 
 
 def scripted(skill_of):
     """`skill_of` gives the skill that carries a tool, which a real model would guess from the catalogue."""
 
     def reply(messages):
-        *earlier, asked = (at for at, message in enumerate(messages) if message.type == "human")
+        *earlier, asked = (
+            at for at, message in enumerate(messages) if message.type == "human" and message.text != YES
+        )
         if messages[asked].text == WHAT_HAPPENED:
             return json.dumps(_outcomes(messages[earlier[-1] :]))
         wanted = json.loads(messages[asked].text.rpartition("\n")[2])

@@ -20,7 +20,7 @@ from .model import scripted
 MOMENTS = ("before its transaction", "inside its transaction", "after its commit")
 STAFF = "staff"
 _IMPORTED_LATE = """
-    snowland_agent_base.interop.nodes snowland_agent_base.store.sqlite_saver snowland_agent_base.server.asgi
+    snowland_agent_base.interop.nodes snowland_agent_base.store.sqlite_saver snowland_agent_base.server.app
     snowland_agent_base.server.service langchain_core.utils.function_calling langchain_core.tools.base
     langchain_core.tracers.context langchain_core.tracers.stdout numpy yaml Stemmer
     uvicorn.protocols.http.auto uvicorn.lifespan.on

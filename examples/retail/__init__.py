@@ -1,4 +1,4 @@
-"""A shop's service agent: sixteen tools, its policy as skills, and every write behind approval.
+"""A shop's service agent: sixteen tools, its policy as skills, and every write behind a yes and an approval.
 
 snowland chat examples.retail:build_agent
 """

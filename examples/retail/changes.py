@@ -9,7 +9,7 @@ from pydantic import Field
 
 from snowland_agent_base import ToolContext, ToolError
 
-from .account import CUSTOMER, Account, items_of, paid, price_of
+from .account import Account, items_of, paid, price_of
 from .shop import Record, Records
 
 OrderId = Annotated[str, "As in the customer's list of orders, with its leading #."]
@@ -143,16 +143,6 @@ class Changes:
             user = account.user(user_id)
             user["address"] = _address(address1, address2, city, state, country, zip)
             return user
-
-    def transfer_to_human_agents(self, summary: str, call: ToolContext) -> str:
-        """Hand the conversation to our staff, with a summary of what the customer needs."""
-        with self._transaction(call) as records:  # No account: someone who cannot be identified may need it.
-            ticket = {"user_id": call.variables.get(CUSTOMER), "summary": summary}
-            key = call.thread_id or call.idempotency_key
-            while records.get("handoffs", key):  # A conversation's second ticket must not replace its first.
-                key += "+"
-            records.add("handoffs", key, ticket)
-        return "A member of staff has accepted the case."
 
 
 def _address(*parts: str) -> Record:

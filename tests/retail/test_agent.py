@@ -24,7 +24,7 @@ def test_there_are_sixteen_tools_and_each_write_needs_approval(build, shop):
     agent.run("Hello")
     in_skills = {name for skill in agent.skills for name in skill.tools}
     assert len({*agent.executor.list_tools(), *in_skills}) == 16
-    assert agent.approval_tools == {*in_skills, "transfer_to_human_agents"}
+    assert agent.approval_tools == in_skills
     assert not in_skills & set(agent.llm.offered_tools[0])
     assert not agent.skills.diagnostics
 
@@ -46,9 +46,13 @@ def test_a_request_finds_its_skill(build, shop, text, skill):
 
 
 @pytest.mark.parametrize("approved", [True, False])
-def test_a_write_waits_for_staff_and_another_agent_finishes_it(build, shop, ask, tmp_path, approved):
+def test_a_write_waits_for_a_yes_and_for_staff_and_another_agent_finishes_it(
+    build, shop, ask, tmp_path, approved
+):
     options = {"shop": shop, "checkpointer": f"sqlite:///{tmp_path}/agent.db"}
-    assert ask(build(RetailAgent, [IDENTIFY, CANCEL], **options), "Cancel #W3", **ANN)["interrupted"]
+    asked = ask(build(RetailAgent, [IDENTIFY, CANCEL], **options), "Cancel #W3", **ANN)
+    assert "Cancel the order" in asked["confirmation"]["question"] and "#W3" in asked["answer"]
+    assert ask(build(RetailAgent, [], **options), "Yes", **ANN)["interrupted"]
     assert shop.contents("guest") == {}
     build(RetailAgent, ["OK."], **options).resume(approved, "t")
     changed = shop.contents("guest").get("orders", {})
@@ -65,20 +69,23 @@ def test_staff_are_not_asked_about_what_the_shop_refuses(build, shop, ask, first
 
 
 def test_an_approvers_edit_meets_the_same_rules(build, shop):
-    agent = build(RetailAgent, [IDENTIFY, CANCEL, "I cannot."], shop=shop)
+    agent = build(RetailAgent, [IDENTIFY, CANCEL], shop=shop)
     agent.run("Cancel #W3", **ANN)
+    agent.run("Yes", **ANN)
     agent.resume({"approved": True, "tool_input": CANCEL["tool_input"] | {"order_id": "#W4"}}, "t")
-    assert "has no order" in agent.llm.requests[-1][-1].text
+    assert "has no order" in agent.pending_approvals()[0]["refusal"]["error"]
     assert shop.contents("guest") == {}
 
 
-def test_a_handoff_files_a_ticket_once_staff_accept_it(build, shop):
-    agent = build(
-        RetailAgent, [tool_call("transfer_to_human_agents", summary="Locked out"), "OK."], shop=shop
-    )
-    assert agent.run("A person, please", **ANN)["interrupted"]
-    agent.resume(True, "t")
-    assert shop.contents("guest") == {"handoffs": {"t": {"user_id": None, "summary": "Locked out"}}}
+def test_the_model_or_the_customer_hands_the_conversation_to_staff(build, shop, ask):
+    agent = build(RetailAgent, [tool_call("transfer_to_human_agents", summary="Locked out")], shop=shop)
+    assert "colleague" in ask(agent, "I cannot sign in", **ANN)["answer"]
+    assert ask(agent, "Hello?", **ANN)["route"] == "human"
+    ask(agent, "A human, please", thread_id="other")
+    assert [(each["by"], each["reason"]) for each in agent.handoffs()] == [
+        ("model", "Locked out"),
+        ("customer", "A human, please"),
+    ]
 
 
 def test_a_tools_variables_last_as_long_as_its_thread(make_agent, ask):
@@ -102,16 +109,6 @@ def test_the_commands_of_the_manual_load_a_shop_and_chat(tmp_path, monkeypatch, 
             runpy.run_module("examples.retail")
         chat = CliRunner().invoke(build_app(), ["chat", "examples.retail:build_agent"], input="Cancel #W3\n")
     assert "Your email, please." in chat.output
-
-
-def test_a_second_handoff_keeps_the_first_ticket(build, shop):
-    summaries = ["Locked out", "Charged twice"]
-    replies = [r for text in summaries for r in (tool_call("transfer_to_human_agents", summary=text), "OK.")]
-    agent = build(RetailAgent, replies, shop=shop)
-    for _ in summaries:
-        agent.run("A person, please", **ANN)
-        agent.resume(True, "t")
-    assert {ticket["summary"] for ticket in shop.contents("guest")["handoffs"].values()} == set(summaries)
 
 
 def test_a_blank_email_identifies_nobody(tmp_path):
