@@ -53,6 +53,7 @@ from .middleware import RunLimits as RunLimits
 from .middleware import SlidingWindow as SlidingWindow
 from .middleware import TokenBudget as TokenBudget
 from .middleware import ToolCall as ToolCall
+from .notify import Webhook as Webhook
 from .otel import instrument as instrument
 from .panels import PanelError as PanelError
 from .panels import PanelNotFoundError as PanelNotFoundError
@@ -76,9 +77,12 @@ from .state.records import WriteRecord as WriteRecord
 from .state.run import Run as Run
 from .state.run import current_run as current_run
 from .store import Ledger as Ledger
+from .store.deliveries import FailedNotification as FailedNotification
+from .store.deliveries import Notification as Notification
 from .store.directory import ThreadRecord as ThreadRecord
 from .store.handoffs import HandoffRecord as HandoffRecord
 from .store.paging import Page as Page
+from .store.settlements import Settlement as Settlement
 from .tools import Tool as Tool
 from .tools import ToolContext as ToolContext
 from .tools import tool as tool

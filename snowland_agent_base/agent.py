@@ -21,6 +21,7 @@ from .state.turn import Turn
 from .tools import Tool
 from .wiring.attachments import Intake
 from .wiring.events import Events
+from .wiring.notifying import NotifyMethods
 from .wiring.parts import AgentParts
 from .wiring.runs import Runs, ThreadState
 from .wiring.stream import Stream
@@ -56,7 +57,7 @@ class MessageOptions(TypedDict, total=False):
     output_type: type[BaseModel] | None
 
 
-class BaseAgent(AgentParts, TakeoverMethods, Users):
+class BaseAgent(AgentParts, TakeoverMethods, NotifyMethods, Users):
     """An agent whose conversations live in this process. For durable ones, see `GraphAgent`.
 
         agent = BaseAgent(build_llm(), tools=[order_status])
@@ -191,14 +192,19 @@ class BaseAgent(AgentParts, TakeoverMethods, Users):
         effect = self.wiring.store.effects.get(required_id(effect_id, "effect_id"))
         return None if effect is None else effect.to_record()
 
-    def settle_effect(self, effect_id: str, *, happened: bool, result: object = None) -> EffectRecord:
-        """Close an unknown outcome, once someone has looked it up. The model is told at the next turn."""
+    def settle_effect(
+        self, effect_id: str, *, happened: bool, result: object = None, by: str | None = None
+    ) -> EffectRecord:
+        """Close an unknown outcome that `by` has looked up. The customer and the model are told."""
         if not isinstance(happened, bool):
             raise InputError(f"`happened` must be True or False; got {happened!r}.")
+        wiring = self.wiring
         effect_id = required_id(effect_id, "effect_id")
-        return settling.settle_by_hand(
-            self.wiring, self.wiring.store, effect_id, happened, result
-        ).to_record()
+        effect = settling.settle_by_hand(
+            wiring, wiring.store, effect_id, happened, result, checked_id(by, "by")
+        )
+        wiring.clock.tell_now(effect)
+        return effect.to_record()
 
     def _new_turn(self, text: object, context: object) -> Turn:
         return Turn(checked_text(text), checked_context(context))

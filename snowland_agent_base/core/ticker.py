@@ -26,6 +26,7 @@ class Ticker:
         self._lock = threading.Lock()
         self._woken = threading.Event()
         self._thread: threading.Thread | None = None
+        self._stopped: threading.Thread | None = None
         self._pid = 0
 
     def start(self, delay: float = 0.0) -> None:
@@ -41,18 +42,18 @@ class Ticker:
                 )
                 self._thread.start()
 
-    def wake(self) -> None:
-        self.start()
-        self._woken.set()
-
     def stop(self) -> None:
-        """End it, once the tick that is under way has finished."""
+        """Let the tick that is under way be the last."""
         with self._lock:
-            thread = self._thread
+            self._stopped = self._thread
             self._thread = None
             self._woken.set()
-        if thread is not None and thread is not threading.current_thread() and self._pid == os.getpid():
-            thread.join(_SECONDS_TO_FINISH)
+
+    def join(self, seconds: float = _SECONDS_TO_FINISH) -> None:
+        """Wait for that last tick."""
+        thread = self._stopped
+        if thread is not None and thread is not threading.current_thread():
+            thread.join(seconds)
 
     @property
     def is_stopping(self) -> bool:
@@ -63,7 +64,6 @@ class Ticker:
         has_complained = False
         while True:
             woken.wait(delay)
-            woken.clear()
             tick = self._tick()
             if tick is None or self.is_stopping:
                 return

@@ -30,12 +30,10 @@ def _answer(text: str, route: Route | None = None) -> Choice:
 
 def _last_words(run: Run) -> str:
     """No model speaks once a person has the thread, so a turn that was under way ends with the facts."""
-    said = []
-    for step in run.steps:
-        action = step["action"]
-        if approval := step.get("approval"):
-            outcome = approval.get("outcome") or approval["status"]
-            said.append(notices.outcome_notice(run, outcome, approval["tool"], action["tool_input"]))
-        elif action["tool"] == takeover.hand_off_tool.name:
-            said.append(action["final_answer"] or notices.HANDED_OFF[run.language])
-    return notices.joined(said) or notices.HANDED_OFF[run.language]
+    receipts = run.root.thread.receipts_of(run.id)
+    said = [notices.outcome_notice(run, each.status, each.id, each.tool) for each in receipts]
+    actions = [step["action"] for step in run.steps]
+    own_words = [each["final_answer"] for each in actions if each["tool"] == takeover.hand_off_tool.name]
+    if own_words or not said or run.mode == "answer":
+        said.append(next(filter(None, own_words), notices.HANDED_OFF[run.language]))
+    return "\n".join(said)

@@ -1,11 +1,8 @@
 """What the desk tells a customer, in their language, with no model."""
 
-from collections.abc import Iterable
-from typing import Literal
-
-from ..core.plain import JsonObject
 from ..core.text import excerpt
 from ..state.run import Run
+from ..tools.wording import described, spoken
 
 HANDED_OFF = {
     "en": "I'm passing this conversation to a colleague, who will answer you here.",
@@ -17,6 +14,14 @@ _OUTCOMES = {
     "unknown": {
         "en": "We can't confirm yet whether your request went through: {what}.",
         "zh": "暂时无法确认您的申请是否已办理：{what}。",
+    },
+    "not_repeated": {
+        "en": "That was done earlier, and not again: {what}.",
+        "zh": "此前已办理，未重复办理：{what}。",
+    },
+    "awaiting_approval": {
+        "en": "Your request is waiting for approval: {what}.",
+        "zh": "您的申请正在等待审批：{what}。",
     },
     "rejected": {"en": "Your request was not approved: {what}.", "zh": "您的申请未获批准：{what}。"},
     "withdrawn": {
@@ -31,16 +36,16 @@ _OUTCOMES = {
 }
 
 
-def outcome_notice(run: Run, outcome: str, tool: str, arguments: JsonObject) -> str:
+def outcome_notice(run: Run, outcome: str, write_id: str, tool: str) -> str:
     """Any outcome without words of its own is one in which the write was not made."""
     wording = _OUTCOMES.get(outcome, _OUTCOMES["failed"])[run.language]
-    return wording.format(what=_described(run, tool, arguments, run.language))
+    return wording.format(what=_described(run, write_id, tool))
 
 
-def joined(notices: Iterable[str]) -> str:
-    return "\n".join(notices)
-
-
-def _described(run: Run, tool: str, arguments: JsonObject, language: Literal["en", "zh"]) -> str:
-    values = ", ".join(excerpt(str(value), 80) for value in arguments.values())
-    return f"{tool} ({values})"
+def _described(run: Run, write_id: str, tool: str) -> str:
+    """Only a receipt says which arguments the customer may see."""
+    for receipt in run.root.thread.receipts:
+        if write_id in (receipt.id, receipt.effect_id):
+            return excerpt(described(receipt.title, receipt.arguments, run.language), 500)
+    known = run.config.tools.everything().get(tool)
+    return known.title_in(run.language) if known else spoken(tool)

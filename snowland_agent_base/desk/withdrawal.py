@@ -78,7 +78,7 @@ async def withdraw_in_words(run: Run) -> str | None:
     except ApprovalError:  # It expired a moment ago.
         return None
     await _end_request(run.config, run.session, record, tells_the_customer=False)
-    return notices.outcome_notice(run, "withdrawn", record["tool"], record["tool_input"])
+    return notices.outcome_notice(run, "withdrawn", record["id"], record["tool"])
 
 
 def _is_meant(run: Run, record: ApprovalRecord, *, is_the_only_one: bool) -> bool:
@@ -115,12 +115,9 @@ async def _end_request(
         if tells_the_customer:
             run = Run(config, session, turn, "close")
             ended = [each for each in decisions if each["status"] != "approved"]
-            told = [
-                notices.outcome_notice(run, each["status"], each["tool"], each["tool_input"])
-                for each in ended
-            ]
+            told = [notices.outcome_notice(run, each["status"], each["id"], each["tool"]) for each in ended]
             turn.reopen()
-            turn.move_to(turn.stop(notices.joined(told)))
+            turn.move_to(turn.stop("\n".join(told)))
             await turns.complete(run, decisions)
         else:
             await recovery.close(config, session, recovery.Unfinished(turn, decisions))

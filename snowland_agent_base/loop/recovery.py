@@ -8,7 +8,7 @@ from ..state.calls import Call, Claimed, Delegated
 from ..state.config import Config
 from ..state.records import ApprovalRecord
 from ..state.run import Run
-from ..state.store import Session
+from ..state.store import Effect, Session
 from ..state.turn import Turn
 from ..writes import approvals, receipts
 from ..writes.calls import late_outcome
@@ -25,7 +25,7 @@ class Unfinished(NamedTuple):
 
 async def catch_up(config: Config, session: Session) -> list[Unfinished]:
     """Copy the ledger's news into the thread, and return the open turns that need wait for nobody."""
-    await _tell_of_settled_writes(config, session)
+    await tell_of_settled_writes(config, session)
     if any(receipt.status in receipts.OPEN for receipt in session.thread.receipts):
         await session.io(receipts.refresh, session.store, session.thread.receipts)
     unfinished = []
@@ -39,9 +39,11 @@ async def catch_up(config: Config, session: Session) -> list[Unfinished]:
     return unfinished
 
 
-async def _tell_of_settled_writes(config: Config, session: Session) -> None:
+async def tell_of_settled_writes(config: Config, session: Session) -> list[Effect]:
+    """Tell the model of the outcomes that were unknown and no longer are, and return those writes."""
     thread = session.thread
     still_unknown = []
+    known = []
     for effect_id in thread.unknown_effect_ids:
         effect = await session.io(session.store.effects.get, effect_id)
         if effect is None:
@@ -49,6 +51,7 @@ async def _tell_of_settled_writes(config: Config, session: Session) -> None:
         if effect.status in ("started", "unknown"):
             still_unknown.append(effect_id)
             continue
+        known.append(effect)
         outcome = await late_outcome(Run(config, session, Turn("", {}), "close"), effect)
         content = f"The outcome of this earlier call is now known. {worded(outcome)}"
         message = tool_message(content, effect.tool)
@@ -56,6 +59,7 @@ async def _tell_of_settled_writes(config: Config, session: Session) -> None:
         message["tool_call_id"] = f"{effect_id}_late"
         thread.messages.append(message)
     thread.unknown_effect_ids = still_unknown
+    return known
 
 
 async def close(config: Config, session: Session, unfinished: Unfinished) -> None:

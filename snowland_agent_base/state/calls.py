@@ -185,6 +185,12 @@ class Call:
     def has_met_a_gate(self) -> bool:
         return any(hold.audience != "graph" for hold in self.holds)
 
+    @property
+    def idempotency_key(self) -> str:
+        """Its id, until the tool refuses an edit: a service would refuse the correction under that key."""
+        request = self.approval if self.passed else None
+        return f"{self.id}-{request['version']}" if request and request.get("refusal") else self.id
+
     def has_passed(self, audience: Audience) -> bool:
         return any(hold.audience == audience for hold in self.passed)
 

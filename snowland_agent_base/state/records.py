@@ -276,6 +276,7 @@ class Event(_EventAddress, total=False):
     happened: bool
     by: str | None
     author: str
+    settled_by: str | None
     node: str
     action: str
     layer: str | None

@@ -148,7 +148,7 @@ class Effects(Protocol):
     def record(self, effect_id: str, status: EffectStatus, result: Json, error: str | None) -> None:
         """Store an outcome. A success is never overwritten, and overwrites everything else."""
 
-    def settle(self, effect: Effect, happened: bool, result: Json) -> bool:
+    def settle(self, effect: Effect, happened: bool, result: Json, how: str, by: str | None) -> bool:
         """Close an unknown outcome. False if it has been closed, or claimed again, meanwhile."""
 
     def mark_ended(self, effect_id: str) -> None:

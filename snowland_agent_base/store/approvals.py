@@ -60,7 +60,8 @@ _UNEXPIRED = "(expires_at IS NULL OR expires_at > {now})"
 _IS_DUE = "due_at <= (SELECT {now})"
 _SELECT = (
     "SELECT a.*, {now} AS now, "
-    "(SELECT status FROM snowland_effects WHERE id = coalesce(a.effect_id, a.id)) AS effect_status "
+    "(SELECT status FROM snowland_effects WHERE id = coalesce(a.effect_id, a.id) OR call_id = a.id LIMIT 1) "
+    "AS effect_status "
     "FROM snowland_approvals a"
 )
 _Condition = tuple[str, Sequence[object]]
@@ -92,8 +93,8 @@ class ApprovalTable:
 
         One that an approver function has answered arrives decided, so that it is never seen pending.
         """
-        if record.get("refusal"):  # The corrected call will be claimed under the same id.
-            self._run("DELETE FROM snowland_effects WHERE id = ? AND status = 'failed'", (record["id"],))
+        if record.get("refusal"):  # The request tells of that attempt from now on.
+            self._run("DELETE FROM snowland_effects WHERE call_id = ? AND status = 'failed'", (record["id"],))
         names = ("id", "thread_id", "run_id", "user_id", "agent", "tool")
         stored = {name: record.get(name) for name in names}
         stored["tool_input"] = self._sealer.seal(record["tool_input"])

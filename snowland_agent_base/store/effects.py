@@ -38,12 +38,19 @@ TABLES = [
     "CREATE INDEX snowland_effects_unknown ON snowland_effects (created_at) "
     "WHERE status IN ('started', 'unknown')",
     "CREATE INDEX snowland_effects_call ON snowland_effects (call_id)",
+    # It marks those whose thread is gone, so that `prune` need not look at any other.
+    "ALTER TABLE snowland_effects ADD COLUMN is_orphan INTEGER NOT NULL DEFAULT 0",
+    "UPDATE snowland_effects SET is_orphan = 1 "
+    "WHERE thread_id NOT IN (SELECT thread_id FROM snowland_threads)",
+    "CREATE INDEX snowland_effects_orphan ON snowland_effects (finished_at) WHERE is_orphan = 1 AND open = 0",
     *write_keys.TABLES,
 ]
 
 _COLUMNS = """e.*, {now} - created_at AS age, {now} - coalesce(finished_at, created_at) AS rest,
     EXISTS (SELECT 1 FROM snowland_threads t
             WHERE t.thread_id = e.thread_id AND t.token = e.owner AND t.expires_at > {now}) AS is_leased"""
+_IS_AWAITED = """status = 'started' AND EXISTS (SELECT 1 FROM snowland_threads t
+    WHERE t.thread_id = snowland_effects.thread_id AND t.token = snowland_effects.owner)"""
 _CLAIM = """INSERT INTO snowland_effects AS e (
         id, call_id, user_id, scope, tool, fingerprint, tool_input, thread_id, owner, status, open,
         created_at)
@@ -63,6 +70,8 @@ class _Outcome(NamedTuple):
     error: str | None
     only_if: str
     values: tuple[str, ...] = ()
+    #: How an unknown outcome came to be known, and who found it out.
+    settled: tuple[str, str | None] | None = None
 
 
 class EffectTable:
@@ -74,7 +83,7 @@ class EffectTable:
 
     def _select(self, where: str, *values: object) -> list[Effect]:
         for effect_id, outcome in self._unrecorded.copy().items():
-            self._close(effect_id, outcome)
+            self._store(effect_id, outcome)
             self._unrecorded.pop(effect_id, None)
         rows = self._run(f"SELECT {_COLUMNS} FROM snowland_effects e WHERE {where}", values)
         return sorted(map(self._effect, rows), key=lambda effect: effect.created_at)
@@ -191,24 +200,33 @@ class EffectTable:
         replaces = {"done": "status <> 'done'", "failed": "status IN ('started', 'unknown')"}
         outcome = _Outcome(status, result, error, replaces.get(status, "status = 'started'"))
         try:
-            self._close(effect_id, outcome)
+            self._store(effect_id, outcome)
         except LedgerError:
             if status != "unknown":
                 self._unrecorded[effect_id] = outcome
             raise
 
-    def settle(self, effect: Effect, happened: bool, result: Json) -> bool:
+    def _store(self, effect_id: str, outcome: _Outcome) -> None:
+        """An outcome that its run is no longer there to report is a late one."""
+        if not self._close(effect_id, outcome._replace(only_if=f"{outcome.only_if} AND {_IS_AWAITED}")):
+            late = None if outcome.status == "unknown" else ("late_result", None)
+            self._close(effect_id, outcome._replace(settled=late))
+
+    def settle(self, effect: Effect, happened: bool, result: Json, how: str, by: str | None) -> bool:
         only_if = "status IN ('started', 'unknown') AND owner = ?"  # Nobody has claimed it again meanwhile.
         self._run("UPDATE snowland_effects SET was_unknown = 1 WHERE id = ?", (effect.id,), durable=False)
         if happened:
-            return self._close(effect.id, _Outcome("done", result, None, only_if, (effect.owner,)))
+            return self._close(effect.id, _Outcome("done", result, None, only_if, (effect.owner,), (how, by)))
         why = "It was checked, and it did not happen"
-        return self._close(effect.id, _Outcome("failed", None, why, only_if, (effect.owner,)))
+        return self._close(effect.id, _Outcome("failed", None, why, only_if, (effect.owner,), (how, by)))
 
     def _close(self, effect_id: str, outcome: _Outcome) -> bool:
         ending = "was_unknown = 1" if outcome.status == "unknown" else "finished_at = {now}"
         error = self._sealer.seal_text(outcome.error and storable(str(outcome.error)))
-        values = (outcome.status, int(outcome.status != "failed"), self._sealer.seal(outcome.result), error)
+        values = [outcome.status, int(outcome.status != "failed"), self._sealer.seal(outcome.result), error]
+        if outcome.settled is not None:
+            ending += ", settled_how = ?, settled_by = ?, settled_as = ?, settled_at = {now}, due_at = {now}"
+            values += [*outcome.settled, outcome.status]
         query = (
             f"UPDATE snowland_effects SET status = ?, open = ?, result = ?, error = ?, {ending} WHERE id = ?"
         )
@@ -225,6 +243,9 @@ class EffectTable:
 
     def forget_thread(self, thread_id: str) -> None:
         """Unknown outcomes stay whole. Of a write that was done, only the hashes that identify it do."""
+        self._run(
+            "UPDATE snowland_effects SET is_orphan = 1 WHERE thread_id = ?", (thread_id,), durable=False
+        )
         self._run("DELETE FROM snowland_effects WHERE thread_id = ? AND status = 'failed'", (thread_id,))
         self._run(
             "UPDATE snowland_effects SET thread_id = '', user_id = NULL, scope = '', tool_input = ?, "
@@ -237,7 +258,8 @@ class EffectTable:
         """Delete the closed effects of threads that are gone, once no repeat would be asked about them."""
         seconds = max(older_than, REMEMBERED_SECONDS)
         self._run(
-            """DELETE FROM snowland_effects AS e WHERE open = 0 AND finished_at < {now} - ?
+            """DELETE FROM snowland_effects AS e WHERE is_orphan = 1 AND open = 0
+               AND finished_at < (SELECT {now}) - ?
                AND NOT EXISTS (SELECT 1 FROM snowland_threads WHERE thread_id = e.thread_id)""",
             (seconds,),
             durable=False,

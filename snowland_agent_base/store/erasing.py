@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 PERSONAL_TABLES = (
     "snowland_attachments",
     "snowland_handoffs",
+    "snowland_deliveries",
     "snowland_lessons",
     "snowland_events",
     "snowland_commands",

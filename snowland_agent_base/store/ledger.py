@@ -4,7 +4,19 @@ import os
 from collections.abc import Sequence
 
 from ..core.errors import ConfigurationError
-from . import approvals, attachments, directory, effects, events, exchanges, handoffs, heads, leases
+from . import (
+    approvals,
+    attachments,
+    deliveries,
+    directory,
+    effects,
+    events,
+    exchanges,
+    handoffs,
+    heads,
+    leases,
+    settlements,
+)
 from .database import Database, Postgres, Row, open_database
 from .effects import EffectTable
 from .lessons import LESSON_TABLES, LessonTable
@@ -39,6 +51,8 @@ MIGRATIONS = [
         *leases.SCHEMA,
         *approvals.SCHEMA,
         *handoffs.SCHEMA,
+        *settlements.SCHEMA,
+        *deliveries.SCHEMA,
         *events.SCHEMA,
         *heads.SCHEMA,
         *exchanges.SCHEMA,
@@ -71,6 +85,8 @@ class Ledger:
         self.directory = directory.Directory(self._run, self.sealer)
         self.effects = EffectTable(self._run, self.leases, self.sealer)
         self.approvals = approvals.ApprovalTable(self._run, self.sealer, self.effects)
+        self.settlements = settlements.Settlements(self._run, self.sealer)
+        self.deliveries = deliveries.DeliveryTable(self._run, self.sealer)
         self.handoffs = handoffs.HandoffTable(self._run, self.sealer)
         self.events = events.EventTable(
             self._run, self.sealer, is_postgres=isinstance(self.database, Postgres)
@@ -98,6 +114,7 @@ class Ledger:
         self.effects.forget_thread(thread_id)
         self.approvals.forget(thread_id)
         self.handoffs.forget(thread_id)
+        self.deliveries.forget(thread_id)
         self.attachments.forget(thread_id)
         self.exchanges.forget(thread_id)
         self._run("DELETE FROM snowland_lessons WHERE thread_id = ?", (thread_id,), durable=False)

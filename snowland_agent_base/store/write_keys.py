@@ -17,7 +17,7 @@ TABLES = [
         key TEXT NOT NULL, number BIGINT NOT NULL, call_id TEXT NOT NULL, thread_id TEXT NOT NULL,
         owner TEXT, created_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (key, number))""",
     "CREATE INDEX snowland_write_keys_call ON snowland_write_keys (call_id)",
-    "CREATE INDEX snowland_write_keys_thread ON snowland_write_keys (thread_id)",
+    "CREATE INDEX snowland_write_keys_thread ON snowland_write_keys (thread_id, created_at)",
 ]
 
 # A write that was done stops later ones from being reserved, unless it may repeat; so it is among the latest.
@@ -92,7 +92,7 @@ class WriteKeys:
 
     def prune(self, older_than: float) -> None:
         self._run(
-            """DELETE FROM snowland_write_keys WHERE created_at < {now} - ?
+            """DELETE FROM snowland_write_keys WHERE thread_id = '' AND created_at < (SELECT {now}) - ?
                AND NOT EXISTS (SELECT 1 FROM snowland_effects WHERE id = snowland_write_keys.call_id)
                AND NOT EXISTS (SELECT 1 FROM snowland_approvals WHERE id = snowland_write_keys.call_id)""",
             (older_than,),

@@ -12,7 +12,7 @@ from ..core.plain import plain
 from ..desk import withdrawal
 from ..desk.threads import existing_thread, ledger_of
 from ..loop.channel import Channel
-from ..state.records import ApprovalRecord, Decision, Result
+from ..state.records import ApprovalRecord, Decision, EffectRecord, Result
 from ..state.store import Vote
 from ..store.approvals import ApprovalFilter, ApprovalTable
 from ..store.paging import Page
@@ -142,6 +142,11 @@ class ApprovalMethods:
     def get_approval(self, approval_id: str) -> ApprovalRecord | None:
         """One request as it stands now, or None if there is none with this id."""
         return self._approvals.get(required_id(approval_id, "approval_id"))
+
+    def earlier_writes(self, approval_id: str) -> list[EffectRecord]:
+        """The other writes with the same key as this request, edited or not, the oldest first."""
+        same = ledger_of(self.wiring.store).effects.same_as(required_id(approval_id, "approval_id"))
+        return [effect.to_record() for effect in same]
 
     def pending_approvals(self, thread_id: Id | None = None) -> list[ApprovalRecord]:
         """All requests that wait for a decision, the oldest first. Times are epoch seconds."""

@@ -20,6 +20,7 @@ from ..desk.clock import Clock
 from ..loop import turns
 from ..loop.entries import Entries
 from ..memory.protocols import Recollection
+from ..notify.courier import Courier
 from ..skills.disclosure import Disclosure
 from ..state.calls import Approval
 from ..state.choices import Choice
@@ -71,6 +72,8 @@ class Wiring:
         #: Each is awaited when a run has gone as far as it can, before its caller hears of it.
         self.after_serving: list[Callable[[Run], Awaitable[None]]] = []
         self.clock = Clock(self, lambda: self.store)
+        self.after_serving.append(self.clock.await_late_outcomes)
+        self.couriers: list[Courier] = []
         self._walk = walk
         self._checked: object = None
 
@@ -180,6 +183,8 @@ class Wiring:
 
     def close(self) -> None:
         self.clock.stop()
+        while self.couriers:
+            self.couriers.pop().close()
         if self.recall is not None:
             self.recall.close()
         self.tools.release(self.agent)

@@ -1,4 +1,4 @@
-"""The methods with which staff take a conversation over, on both agents."""
+"""The methods with which staff take a conversation over and look back on their work, on both agents."""
 
 from contextlib import AbstractAsyncContextManager
 
@@ -9,6 +9,7 @@ from ..desk.threads import existing_thread, ledger_of
 from ..state.store import Session
 from ..store.handoffs import HandoffRecord
 from ..store.paging import Page
+from ..store.settlements import Settlement
 from .config import Wiring
 
 
@@ -80,6 +81,10 @@ class TakeoverMethods:
     def get_handoff(self, thread_id: Id) -> HandoffRecord | None:
         """A thread's latest handoff, open or closed, or None if it has had none."""
         return ledger_of(self.wiring.store).handoffs.get(required_id(thread_id, "thread_id"))
+
+    def settlements(self, limit: int = 100, after: str | None = None) -> Page[Settlement]:
+        """The unknown outcomes that have been closed, the latest first, each with who closed it."""
+        return ledger_of(self.wiring.store).settlements.find(limit, after)
 
     def staff_may_open(self, thread_id: Id) -> bool:
         """Whether staff have a reason to read a thread: it was handed over, or it holds a request."""

@@ -109,7 +109,7 @@ class Toolbox:
         self._converted[key] = (given, tool)  # Holding `given` keeps its id from being reused.
         return tool
 
-    def _reachable(self) -> list[Tool]:
+    def reachable(self) -> list[Tool]:
         """This agent's tools, and those of its sub-agents at any depth."""
         tools = list(self.everything().values())
         seen: list[object] = [self]
@@ -121,13 +121,13 @@ class Toolbox:
 
     def release(self, owner: object) -> None:
         """Let go of the connections and processes behind outside tools."""
-        for tool in self._reachable():
+        for tool in self.reachable():
             if release := getattr(tool.func, "snowland_release", None):
                 release(owner)
 
     def check_gated_names(self) -> None:
         """A misspelt gate would leave its tool unguarded, unless every tool is gated anyway."""
-        known = {tool.name for tool in self._reachable()}
+        known = {tool.name for tool in self.reachable()}
         if unknown := sorted(self._agent.confirm_tools - known):
             raise ConfigurationError(f"confirm_tools names {unknown[0]!r}, but there is no such tool.")
         gated = self._agent.approval_tools

@@ -17,7 +17,7 @@ from ..state.run import Run, active_run, log
 from ..state.store import Approvals, Session, Vote
 from ..state.thread import Thread
 from ..state.turn import Turn
-from . import votes
+from . import effects, receipts, repeats, votes
 from .delegation import SubAgent
 from .policy import required_approval
 
@@ -189,9 +189,24 @@ async def cast_vote(config: Config, session: Session, seen: ApprovalRecord, vote
                 active_run.reset(token)
             after = await session.io(ledger.vote, record, after)
             if after["status"] == "pending":
+                await _reserve_edit(*found, after)
                 top.emit("vote", approval=after, by=vote.approver)
             return turn
     raise ApprovalError.not_open(record["id"], None)
+
+
+async def _reserve_edit(run: Run, call: Call, record: ApprovalRecord) -> None:
+    """Let the same write as the edited one find this request, and its approvers see earlier ones."""
+    session = run.session
+    call.update_approval(record)
+    tool = run.config.tools.everything()[call.tool]
+    keys = [key for key in repeats.write_keys(run, call, tool) if key not in call.write_keys]
+    call.write_keys += keys
+    write = replace(effects.write_of(run, call, call.id), keys=keys)
+    while keys:
+        earlier = await session.io(session.store.effects.earlier, session.lease(), write)
+        if await session.io(session.store.effects.reserve, session.lease(), call.id, earlier.version):
+            return
 
 
 def _locate(run: Run, call_id: str) -> tuple[Run, Call] | None:
@@ -214,7 +229,7 @@ async def close_or_reopen(run: Run, call: Call, outcome: Observation) -> bool:
     session = run.session
     if record is None or record["status"] != "approved":
         return True
-    name = _outcome_name(outcome)
+    name = receipts.status_of(call, outcome)
     record["outcome"] = name
     if not session.store.can_pause:
         return True
@@ -227,6 +242,7 @@ async def close_or_reopen(run: Run, call: Call, outcome: Observation) -> bool:
             request["version"] = record.get("version", 0) + 1
             request["refusal"] = {"tool_input": record["edited_input"], "error": plain(outcome["error"])}
             call.update_approval(request)
+            receipts.note_waiting_again(run, call)
             return False
     if effect_id != call.id:
         await session.io(session.store.approvals.note_outcome, call.id, name, effect_id)
@@ -236,10 +252,3 @@ async def close_or_reopen(run: Run, call: Call, outcome: Observation) -> bool:
 def _can_wait_again(run: Run, call: Call) -> bool:
     is_stopping = any(not each.turn.success for each in run.lineage())
     return not is_stopping and _approver_function(run) is None and not isinstance(call.state, Delegated)
-
-
-def _outcome_name(outcome: Observation) -> str:
-    if outcome["success"]:
-        return "done"
-    status = outcome.get("status")
-    return "failed" if status in (None, "invalid") else str(status)

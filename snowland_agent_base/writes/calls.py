@@ -50,7 +50,7 @@ async def _concluded(
 ) -> Observation:
     """Give a write its receipt, and free its keys unless its own effect now stands for it."""
     receipts.note_outcome(run, call, invocation if isinstance(invocation, Invocation) else None, outcome)
-    has_own_effect = isinstance(call.state, Claimed) and call.state.effect_id == call.id
+    has_own_effect = isinstance(call.state, Claimed) and call.state.effect_id == call.idempotency_key
     if call.write_keys and not has_own_effect:
         await run.session.io(run.session.store.effects.release, call.id)
     return outcome
@@ -90,7 +90,7 @@ def _validated(run: Run, call: Call, name: str, arguments: JsonObject) -> Invoca
     call.restate(name, validated.json)
     effect = gates.effect_behind_a_gate(tool) if call.has_met_a_gate else tool.effect
     replies = [hold.reply for hold in call.passed if hold.audience == "graph"]
-    return Invocation(tool, validated, effect, call.id, run.abort, replies=replies)
+    return Invocation(tool, validated, effect, call.idempotency_key, run.abort, replies=replies)
 
 
 async def _through_middleware(

@@ -20,9 +20,20 @@ def note_hold(run: Run, call: Call, invocation: Invocation) -> None:
         _note(run, call, invocation, "awaiting_approval" if is_for_staff else "awaiting_customer")
 
 
+def note_waiting_again(run: Run, call: Call) -> None:
+    """The tool refused an approver's edit, which leaves the customer's request as it was."""
+    tool = run.config.tools.everything().get(call.tool)
+    for receipt in run.root.thread.receipts:
+        if tool is not None and receipt.id == call.id:
+            receipt.effect_id = call.id
+            receipt.arguments = tool.shown(call.arguments)
+            receipt.status = "awaiting_approval"
+            run.emit("write", write=receipt.to_record())
+
+
 def note_outcome(run: Run, call: Call, invocation: Invocation | None, observation: Observation) -> None:
     """With no `invocation`, the tool is gone or the arguments do not fit it."""
-    status = _status(call, observation)
+    status = status_of(call, observation)
     if invocation is not None and observation.get("status") != "invalid":
         _note(run, call, invocation, status)
         return
@@ -32,7 +43,7 @@ def note_outcome(run: Run, call: Call, invocation: Invocation | None, observatio
             receipt.status = status
 
 
-def _status(call: Call, observation: Observation) -> WriteStatus:
+def status_of(call: Call, observation: Observation) -> WriteStatus:
     match observation.get("status"):
         case None | "invalid":
             is_done = observation["success"] and not reports_failure(observation["result"])

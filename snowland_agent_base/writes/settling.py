@@ -92,7 +92,9 @@ async def reconcile(run: Run, tool: Tool | None, effect: Effect) -> None:
     if not happened and (found is not False or may_yet_happen):
         return
     session = run.session
-    is_ours = await session.io(session.store.effects.settle, effect, happened, found if happened else None)
+    is_ours = await session.io(
+        session.store.effects.settle, effect, happened, found if happened else None, "reconcile", None
+    )
     settled = await session.io(session.store.effects.get, effect.id) or effect
     effect.status = settled.status
     effect.result = settled.result
@@ -102,24 +104,26 @@ async def reconcile(run: Run, tool: Tool | None, effect: Effect) -> None:
         await session.io(_announce, configs, session.store, settled, "reconcile")
 
 
-def settle(ledger: Effects, effect_id: str, happened: bool, result: object) -> Effect:
+def settle(ledger: Effects, effect_id: str, happened: bool, result: object, by: str | None) -> Effect:
     """Record what a person has found out, or raise `InputError` with the reason why not."""
     effect = ledger.get(effect_id)
     if effect is None:
         raise InputError(f"There is no effect {effect_id!r}.")
     if effect.status == "unknown" and not happened and _still_runs(effect):
         raise InputError(f"The call of effect {effect_id} may still be running, so it may yet happen.")
-    is_settled = effect.status == "unknown" and ledger.settle(effect, happened, capped(result))
+    is_settled = effect.status == "unknown" and ledger.settle(effect, happened, capped(result), "person", by)
     effect = ledger.get(effect_id) or effect
     if not is_settled:
         raise InputError(f"Effect {effect_id} is not unknown: it is recorded as {effect.status}.")
     return effect
 
 
-def settle_by_hand(config: Config, store: Store, effect_id: str, happened: bool, result: object) -> Effect:
-    effect = settle(store.effects, effect_id, happened, result)
+def settle_by_hand(
+    config: Config, store: Store, effect_id: str, happened: bool, result: object, by: str | None
+) -> Effect:
+    effect = settle(store.effects, effect_id, happened, result, by)
     config.caches.invalidate(effect.user_id)
-    _announce([config], store, effect, "person")
+    _announce([config], store, effect, "person", by)
     return effect
 
 
@@ -128,16 +132,23 @@ def _announce(
     store: Store,
     effect: Effect | None,
     by: Literal["person", "reconcile", "late_result"],
+    settled_by: str | None = None,
 ) -> None:
     """Tell the listeners of the tool's own agent and of those that it serves. There may be no run."""
     if effect is None or effect.status not in ("done", "failed"):
         return
+    event = log_settlement(configs[0], store, effect, by, settled_by)
+    broadcast(joined(*(config.listeners for config in configs)), event)
+
+
+def log_settlement(config: Config, store: Store, effect: Effect, by: str, settled_by: str | None) -> Event:
+    """The log gets each outcome of an effect once, however often this is called."""
     event: Event = {
         "type": "settled",
         "run_id": None,
         "thread_id": effect.thread_id,
         "user_id": effect.user_id,
-        "agent": configs[0].agent.name,
+        "agent": config.agent.name,
         "id": effect.id,
         "tool": effect.tool,
         "tool_input": effect.arguments,
@@ -145,6 +156,7 @@ def _announce(
         "result": effect.result,
         "error": effect.error,
         "by": by,
+        "settled_by": settled_by,
     }
     store.events.append(event, f"settled {effect.id} {effect.status}")
-    broadcast(joined(*(config.listeners for config in configs)), event)
+    return event

@@ -154,9 +154,24 @@ def test_an_edit_that_the_tool_refuses_can_be_corrected(shop):
     [reopened] = agent.pending_approvals()
     assert result["interrupted"] and reopened["id"] == request["id"] and reopened["edited_input"] is None
     assert reopened["refusal"]["tool_input"]["amount"] == 93 and "At most 39" in reopened["refusal"]["error"]
+    assert [write["status"] for write in agent.writes("t")] == ["awaiting_approval"]
 
     assert shop.decide(shop.agent(), edit(30), request, approver="max")["success"]
     assert shop.refunds == [("A1", 30)] and agent.get_approval(request["id"])["outcome"] == "done"
+    assert len({context.idempotency_key for context in shop.contexts}) == 2
+    assert [write["status"] for write in agent.writes("t")] == ["done"]
+
+
+def test_an_approver_sees_earlier_writes_with_the_key_of_the_edit(shop):
+    agent = shop.agent(require_approval=by_amount)
+    shop.say(agent, "A1 500", "first", user_id="ann")
+    for name in ("max", "eva"):
+        shop.decide(agent, True, thread_id="first", approver=name, roles=SUPERVISOR)
+    [request] = shop.say(agent, "A1 39", user_id="ann")["approvals"]
+    assert agent.earlier_writes(request["id"]) == []
+    shop.decide(agent, edit(500), approver="clerk")
+    [earlier] = agent.earlier_writes(request["id"])
+    assert (earlier["thread_id"], earlier["status"]) == ("first", "done")
 
 
 @pytest.mark.parametrize(
@@ -262,6 +277,14 @@ def test_never_mind_means_the_last_thing_said_and_never_guesses_between_requests
     assert len(agent.pending_approvals()) == 2
     shop.say(agent, "Cancel the refund for A1002")
     assert [each["tool_input"]["order"] for each in agent.pending_approvals()] == ["A1001"]
+
+
+def test_never_mind_also_follows_a_yes(open_shop):
+    shop = open_shop("memory")
+    agent = shop.agent(tools=[shop.tool(confirm=True)])
+    for text in ("A1 5", "Yes", "Never mind"):
+        shop.say(agent, text)
+    assert agent.past_approvals()[0]["status"] == "withdrawn"
 
 
 def test_the_model_can_withdraw_a_request_while_one_waits(open_shop, build):

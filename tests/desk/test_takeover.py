@@ -85,6 +85,14 @@ def test_a_takeover_outlasts_a_restart_and_a_decision_meanwhile_calls_no_model(s
     assert agent.handoffs() == []
 
 
+def test_a_yes_to_a_person_confirms_no_write(open_shop):
+    shop = open_shop("memory")
+    agent = shop.agent(tools=[shop.tool(confirm=True)], gated=False)
+    assert shop.say(agent, "A1 5")["confirmation"]
+    agent.take("t", "sam")
+    assert shop.say(agent, "Yes")["route"] == "human" and shop.refunds == []
+
+
 def test_bad_input_is_named(make_agent):
     agent = make_agent(["Hello."])
     agent.run("Hi", thread_id="t")

@@ -1,0 +1,1 @@
+"""The service desk under races, kills and load."""

@@ -1,0 +1,51 @@
+"""An outcome that becomes known later is written into its thread at once."""
+
+import threading
+
+import pytest
+from typer.testing import CliRunner
+
+from snowland_agent_base import tool
+from snowland_agent_base.cli import build_app
+from snowland_agent_base.testing import tool_call
+from tests.support.conditions import until
+
+
+def last_words(agent):
+    return agent.read_thread("t")["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(("happened", "words"), [(True, "已办理完成：退款"), (False, "未能办理：退款")])
+def test_a_settlement_reaches_the_customer_and_names_who_made_it(make_agent, happened, words):
+    @tool(effect="write", title={"en": "Refund", "zh": "退款"}, secret=["pin"])
+    def refund(order: str, pin: str):
+        raise ConnectionResetError
+
+    agent = make_agent([tool_call("refund", order="A1", pin="4417")], tools=[refund])
+    [write] = agent.run("请退款", thread_id="t")["writes"]
+    agent.settle_effect(write["id"], happened=happened, by="kim")
+    assert words in last_words(agent) and "A1" in last_words(agent) and "4417" not in last_words(agent)
+    [record] = agent.settlements()
+    assert (record["how"], record["settled_by"], record["happened"]) == ("person", "kim", happened)
+
+
+def test_a_late_result_reaches_the_customer(make_agent):
+    bank = threading.Event()
+    refund = tool(lambda: bank.wait(60), name="refund", effect="write", timeout=0.01)
+    agent = make_agent([tool_call("refund")], tools=[refund])
+    assert not agent.run("Refund me", thread_id="t")["success"]
+    bank.set()
+    until(lambda: "has gone through" in last_words(agent))
+    assert agent.settlements()[0]["how"] == "late_result"
+
+
+def test_a_settlement_with_no_agent_at_hand_is_told_by_a_worker(url_shop):
+    url_shop.after.append(TimeoutError())
+    agent = url_shop.agent(gated=False)
+    heard = []
+    agent.notify(heard.append, events=["outcome"])
+    [write] = url_shop.say(agent, "A1 5")["writes"]
+    command = ["effects", "settle", url_shop.checkpointer, write["id"], "--happened", "--by", "kim"]
+    assert CliRunner().invoke(build_app(), command).exit_code == 0
+    until(lambda: heard and "has gone through" in last_words(agent))
+    assert agent.settlements()[0]["settled_by"] == "kim"
