@@ -116,6 +116,7 @@ def _warm_up(agent: "BaseAgent") -> None:
             agent.perception.perceive("Hello")
     # With hundreds of runs in flight, the collector would spend much of its time rescanning these modules.
     gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def _listener(host: str, port: int) -> socket.socket:

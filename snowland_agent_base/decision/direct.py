@@ -10,6 +10,7 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter, is_
+from typing import TYPE_CHECKING, TypeGuard
 
 from langchain_core.callbacks import CallbackManager
 from langchain_core.globals import get_debug, get_llm_cache
@@ -19,6 +20,9 @@ from langchain_core.outputs import ChatResult
 from langchain_core.runnables.config import var_child_runnable_config
 
 from ..state.run import Run
+
+if TYPE_CHECKING:
+    from ..llm.chat import CompatibleChatModel
 
 _WAY_IN = ("invoke", "ainvoke", "generate", "agenerate", "generate_prompt", "agenerate_prompt")
 _ways_in = attrgetter(*_WAY_IN)
@@ -105,6 +109,18 @@ def can_skip_invoke(model: object, options: Mapping[str, object]) -> bool:
         and getattr(model, "output_version", None) != "v1"
         and "stream" not in options
         and "config" not in options
+    )
+
+
+def can_skip_stream(model: object, options: Mapping[str, object]) -> TypeGuard["CompatibleChatModel"]:
+    """Only our own client can stream without LangChain's chunks, and only while nothing wraps that way."""
+    kind = type(model)
+    return (
+        "astream_text" in vars(kind)
+        and can_skip_invoke(model, options)
+        and not any(hasattr(getattr(model, name), "__wrapped__") for name in ("astream", "_astream"))
+        and not any(map(vars(model).get, ("astream", "disable_streaming")))
+        and "stop" not in options
     )
 
 

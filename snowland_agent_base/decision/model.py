@@ -213,14 +213,16 @@ class _Call:
         vault = vault_in_force.get()
         shown = RevealedStream(vault, is_json=not self._binding.native).feed if vault else str
 
-        def take(piece: object) -> None:
+        def take_text(text: str, calls_a_tool: bool = False) -> None:
             if self._is_over or self._run.is_aborted:
                 raise Aborted
+            gate.feed(shown(text), calls_a_tool)
+
+        def take(piece: object) -> None:
             chunk = _as_message(piece)
             chunks.append(chunk)
-            gate.feed(
-                shown(text_of(chunk.content)),
-                bool(chunk.tool_calls or getattr(chunk, "tool_call_chunks", None)),
+            take_text(
+                text_of(chunk.content), bool(chunk.tool_calls or getattr(chunk, "tool_call_chunks", None))
             )
 
         def read() -> None:
@@ -229,6 +231,12 @@ class _Call:
                     take(piece)
 
         async def aread() -> None:
+            model: object = self.model
+            if direct.can_skip_stream(model, options) and not direct.is_observed(self._run):
+                whole = await model.astream_text(self._messages, take_text, **options)
+                chunks.append(whole)
+                take_text("", bool(whole.tool_calls or whole.invalid_tool_calls))
+                return
             async with aclosing(self.model.astream(self._messages, **options)) as pieces:
                 async for piece in pieces:
                     take(piece)

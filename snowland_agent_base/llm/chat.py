@@ -1,7 +1,7 @@
 """The chat model for DashScope and every other OpenAI-compatible server."""
 
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -164,6 +164,19 @@ class CompatibleChatModel(BaseChatModel):
                 if (chunk := exchange.reply.delta(event)) is not None:
                     yield ChatGenerationChunk(message=chunk)
         yield ChatGenerationChunk(message=exchange.reply.last_chunk())
+
+    async def astream_text(
+        self, messages: list[BaseMessage], take: Callable[[str], None], **options: object
+    ) -> AIMessage:
+        """Give each piece of text to `take`, and return the whole reply. No LangChain callback hears of it.
+
+        Making a message of every token, and adding them up again, costs more than reading the reply does.
+        """
+        exchange = self._exchange(messages, None, options, stream=True)
+        async with aclosing(exchange.aevents()) as events:
+            async for event in events:
+                take(exchange.reply.add(event)[0])
+        return exchange.reply.message()
 
     def _settings(self) -> Wire:
         return {

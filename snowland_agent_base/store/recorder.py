@@ -9,7 +9,6 @@ into the outbox beforehand, under the name that the real ones will have: the log
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import cast
 
 from ..core.errors import LedgerError
 from ..core.plain import JsonObject, new_id, plain, to_json
@@ -100,12 +99,15 @@ class SessionRecorder:
         self._thread = thread
         self._lease = lease
         self._stretch: _Stretch | None = None
+        #: A run that turns a question down closes the run that asked it, in the middle of its own first step.
+        self._suspended: list[_Stretch] = []
         #: Closed batches that are not in the log yet. Those that wait for a save may never count.
         self._saved: list[Batch] = []
         self._unsaved: list[Batch] = []
         self._ended: list[tuple[LiveRun, RunStatus]] = []
         self._has_left_overs = False
         self._is_in_doubt = False
+        self._is_behind = False
         self._served: set[str] = set()
         self._commands = Commands(set(), [])
         self._taken: set[str] = set()
@@ -125,13 +127,21 @@ class SessionRecorder:
     def begin(self, turn: Turn, abort: Signal | None) -> None:
         if not self.listeners:
             return
+        if self._stretch is not None and not _requests(turn):
+            # That run ended with its question. What follows for its calls is stored as belonging to no run.
+            self._suspended.append(self._stretch)
+            self._stretch = None
+            return
         after = 0 if turn.next == "perceive" else self._fresh_number()
         live = None
         if self._log.is_followed:
             live = LiveRun(run_key(self._thread.id, turn.id), self._thread.user_id, after)
             self._log.begin_live(live)
         self._has_left_overs = False
-        self._stretch = _Stretch(turn, after, abort, live)
+        with self._lock:
+            if self._stretch is not None:
+                self._suspended.append(self._stretch)
+            self._stretch = _Stretch(turn, after, abort, live)
         self._log.sessions.setdefault(self._thread.id, self)
         self._log.keep_ticking()
         self._pass_on_abort()
@@ -147,7 +157,7 @@ class SessionRecorder:
             stretch = self._stretch
             if stretch is not None and event["run_id"] == stretch.run_id:
                 self._record_in_run(stretch, event)
-            elif event["type"] not in _NOT_STORED and not self._is_left_over(event):
+            elif event["type"] not in (*_NOT_STORED, "start", "end") and not self._is_left_over(event):
                 stored = plain(event) | {"at": time.time()}
                 self._unsaved.append(
                     Batch(run_id="", part=new_id(), agent=event["agent"], status=None, events=[stored])
@@ -205,9 +215,9 @@ class SessionRecorder:
     def finish(self, status: RunStatus) -> None:
         with self._lock:
             stretch = self._stretch
+            self._stretch = self._suspended.pop() if self._suspended else None
             if stretch is None:
                 return
-            self._stretch = None
             self._served.add(stretch.run_id)
             stand_in = stretch.stand_in
             if status != "failed" or (stretch.is_stored and stand_in is None):
@@ -254,7 +264,13 @@ class SessionRecorder:
 
     def tick(self, has_commands: bool) -> None:
         """Blocking. Let other workers see what a slow run has done so far, and hear what they ask of it."""
-        if not self._copying.acquire(blocking=False):
+        stretch = self._stretch
+        was_behind = self._is_behind
+        self._is_behind = bool(self._saved or (stretch and stretch.events))
+        # Events get one tick's grace, since a quick run is about to copy them all at once.
+        if not (has_commands or (was_behind and self._is_behind)) or not self._copying.acquire(
+            blocking=False
+        ):
             return
         try:
             with self._lock:
@@ -356,4 +372,5 @@ class SessionRecorder:
             own["message_count"] = len(self._thread.messages)
             own["result"] = result | {"messages": []}
         own["at"] = round(time.time(), 3)
-        return cast(JsonObject, plain(own))
+        stored: JsonObject = plain(own)
+        return stored

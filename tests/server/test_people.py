@@ -57,6 +57,16 @@ def test_a_customer_says_yes_with_a_button(serve, build, shop, agent_class):
     assert "SECRET" not in json.dumps([asked, thread])
 
 
+@pytest.mark.parametrize("reply", ["no", "What are your hours?"])
+def test_a_question_that_is_turned_down_keeps_its_own_result(serve, build, shop, agent_class, reply):
+    client = serve(build(agent_class, shopkeeper, tools=[Tool("refund", shop.refund, confirm=True)]))
+    asked = client.chat("refund", "t")
+    assert client.chat(reply, "t")["answer"] and not shop.refunds
+    assert client.get(f"/v1/runs/{asked['run_id']}").json()["result"]["answer"] == asked["answer"]
+    thread = client.get("/v1/threads/t").json()
+    assert (thread["status"], [write["status"] for write in thread["writes"]]) == ("idle", ["declined"])
+
+
 def test_one_message_sent_twice_at_once_runs_once(serve, shop_agent, shop, tmp_path):
     clients = [serve(shop_agent(checkpointer=f"sqlite:///{tmp_path}/a.db")) for _ in range(2)]
     shop.open.clear()
