@@ -16,6 +16,8 @@ from .prompt import has_ever
 
 #: Each image is paid for again with every request, so older ones are only named.
 MAX_IMAGES = 10
+#: Providers refuse a request that is much larger.
+MAX_IMAGE_BYTES = 20_000_000
 _SEEN_TYPES = (*SHOWN_TYPES, LINK)
 _REFUSALS = (400, 404, 413, 415, 422)
 
@@ -57,8 +59,11 @@ def _may_see(model: object) -> bool:
 
 async def _images(run: Run, attached: Sequence[Attachment]) -> dict[str, JsonObject]:
     refused = _REFUSED.read(run.thread) or []
-    ids = [each["id"] for each in attached if each["media_type"] in _SEEN_TYPES and each["id"] not in refused]
-    ids = ids[-MAX_IMAGES:]
+    images = [each for each in attached if each["media_type"] in _SEEN_TYPES and each["id"] not in refused]
+    images = images[-MAX_IMAGES:]
+    while len(images) > 1 and sum(each["size"] for each in images) > MAX_IMAGE_BYTES:
+        del images[0]
+    ids = [each["id"] for each in images]
     known = run.local(_Blocks).by_id
     for image_id in ids:
         if image_id not in known:

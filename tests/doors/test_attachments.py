@@ -15,6 +15,7 @@ from snowland_agent_base import (
     BaseAgent,
     GraphAgent,
     InputError,
+    Middleware,
     ThreadAccessError,
     ToolContext,
     build_llm,
@@ -65,6 +66,16 @@ def test_on_the_wire_and_a_model_that_refuses_images_does_not_break_the_thread(b
     assert b"you cannot see" in requests[1].body
 
 
+def test_only_the_latest_images_are_shown(build):
+    agent = build(BaseAgent, always_ok)
+    photos = [image((shade, 0, 0)) for shade in range(12)]
+    large = [photo + bytes(11_000_000) for photo in photos[:2]]
+    for attachments in (photos[:6], photos[6:], large):
+        agent.run("Look", attachments=attachments, thread_id="t")
+    assert images_in(agent.llm.requests[1]) == photos[2:]
+    assert images_in(agent.llm.requests[2]) == large[1:]
+
+
 def test_a_model_that_cannot_see_is_only_told(make_agent):
     agent = make_agent(FakeChatModel(["OK."], profile={"image_inputs": False}))
     agent.run("Look", attachments=[("box.png", PHOTO)])
@@ -87,6 +98,32 @@ def test_a_file_is_stored_once_and_goes_with_its_last_thread(build, database_url
     assert agent.read_attachment(photo, "a") is None
     agent.delete_thread("b")
     assert stored() == 0
+
+
+def test_pruning_takes_the_files_of_a_run_that_failed_before_it_was_stored(build):
+    class Broken(Middleware):
+        async def input(self, run, text, proceed):
+            if text == "Break":
+                raise RuntimeError(text)
+            return await proceed(text)
+
+    agent = build(GraphAgent, always_ok).use(Broken())
+    agent.run("Look", attachments=[PDF], thread_id="kept")
+    with pytest.raises(RuntimeError):
+        agent.run("Break", attachments=[PHOTO], thread_id="lost")
+    agent.prune(3600)
+    assert agent.ledger.database.run("SELECT size FROM snowland_files") == [{"size": len(PDF)}]
+
+
+def test_a_users_files_are_exported_and_erased(make_agent):
+    agent = make_agent(always_ok)
+    [photo] = agent.run("Look", attachments=[PHOTO], thread_id="t", user_id="ann")["messages"][0][
+        "attachments"
+    ]
+    assert base64.b64encode(PHOTO).decode() in json.dumps(agent.export_user("ann"))
+    agent.erase_user("ann")
+    assert agent.read_attachment(photo["id"], "t") is None
+    assert agent.export_user("ann")["attachments"] == []
 
 
 def test_a_history_carries_files_for_their_owner_only(make_agent):

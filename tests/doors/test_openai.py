@@ -178,6 +178,8 @@ def test_another_customer_cannot_join_a_conversation_by_repeating_it(shop):
         ),
         (["Leave a tip", "Done", "Please generate a short title for this conversation."], "Leave a tip"),
         (["Leave a tip", "Done", "请总结上述对话为10个字以内的标题"], "Leave a tip"),
+        (["Write a concise title for the following conversation:\nUser: Leave a tip"], "Leave a tip"),
+        (["Summarize the user's conversation into a short title.\n用户：Leave a tip"], "Leave a tip"),
     ],
 )
 def test_a_title_request_reaches_neither_model_nor_tools(shop, asked, title):
@@ -185,6 +187,14 @@ def test_a_title_request_reaches_neither_model_nor_tools(shop, asked, title):
     reply = Window(shop).send(messages, stream=False)
     assert (reply if title else json.loads(reply)["title"]) == "Leave a tip"
     assert shop.agent.llm.requests == []
+
+
+@pytest.mark.parametrize(
+    "text", ["Give me the title of the book from our chat", "你是聊天助手，可以生成各种主题的对话"]
+)
+def test_a_message_that_only_mentions_a_title_is_answered(shop, text):
+    messages = [{"role": "system", "content": text}, {"role": "user", "content": text}]
+    assert Window(shop).send(messages) == f"You said: {text}"
 
 
 def test_a_failed_answer_is_tried_again_and_staff_are_heard(shop):

@@ -13,15 +13,16 @@ MAX_TITLE_CHARACTERS = 40
 # Open WebUI's own prompts quote the chat in this tag, and read their one key from a JSON object.
 _OPEN_WEBUI = re.compile(r"<chat_history>|^### Task:\s+You are an autocompletion")
 _EMPTY_VALUES: dict[str, object] = {"tags": [], "follow_ups": [], "queries": [], "text": "", "prompt": ""}
-_TITLE_WORDS = [
-    re.compile(words, re.IGNORECASE)
-    for words in (
-        r"\btitle\b|标题|主题",
-        r"\b(generate|create|write|provide|give|suggest|summari[sz]e|summari[sz]ing)\b|生成|总结|概括|返回|起一?个",
-        r"\b(conversation|chat|dialogue)\b|对话|会话|聊天|这句话",
-    )
-]
-_FIRST_USER_LINE = re.compile(r"^\W*(?:user|human|用户)\W*?[:：]\s*(.+)", re.IGNORECASE | re.MULTILINE)
+# Other apps word it as they like. The title must be the chat's, since a customer may ask for a book's.
+_TITLE = re.compile(
+    r"\btitle (for|of|summari[sz]ing|that \w+) (this|the|our)( \w+)? (conversation|chat)\b"
+    r"|\bsummari[sz]\w+ [^.\n]{0,60}\b(conversation|chat)\b[^.\n]{0,40} (into|as|with) an? .{0,30}title"
+    r"|(总结|概括)[^。\n]{0,10}(对话|会话)[^。\n]{0,20}标题"
+    r"|(对话|会话)[^。\n]{0,10}(生成|起|总结)[^。\n]{0,20}标题"
+    r"|这句话的简要主题",
+    re.IGNORECASE,
+)
+_FIRST_USER_LINE = re.compile(r"^\W{0,5}(?:user|human|用户)\W{0,5}?[:：] *(.+)", re.IGNORECASE | re.MULTILINE)
 
 
 def chore_reply(instructions: str, said: list[str]) -> str | None:
@@ -35,9 +36,8 @@ def chore_reply(instructions: str, said: list[str]) -> str | None:
 
 
 def _asks_for_a_title(text: str) -> bool:
-    """All three must stand in one sentence: a persona or a customer may well use each of them."""
-    sentences = re.split(r"[.!?。！？\n]", text[:2000] + "\n" + text[-2000:])
-    return any(all(words.search(sentence) for words in _TITLE_WORDS) for sentence in sentences)
+    """The instruction stands before or after the quoted conversation, which may be long."""
+    return any(_TITLE.search(part) for part in (text[:2000], text[-2000:]))
 
 
 def _title(said: list[str]) -> str:
