@@ -5,6 +5,7 @@ nothing but call `notify`. What the receiver got is then compared with what the 
 """
 
 import logging
+import sys
 import time
 from collections import defaultdict
 from itertools import count as numbers
@@ -29,6 +30,8 @@ def run(new_url, folder, count, random):
     ids = defaultdict(list)
     for notification_id, *news in lines(folder / "received"):
         ids[tuple(news)].append(notification_id)
+    for news in sorted(expected - ids.keys()):
+        print("Lost:", *news, file=sys.stderr)
     return {
         "kills": count,
         "notifications due": len(expected),

@@ -23,7 +23,11 @@ class Verdict(NamedTuple):
 
 def judge(shop, task, evidence):
     """The only excuse for a difference is a write that is reported as unknown and left no receipt."""
-    faults = [f"{key} started {n} times" for key, n in Counter(evidence.starts).items() if n > 1]
+    keys = _keys_by_call(task, evidence.approved)
+    # A write that was found not to have happened is tried again under its old key.
+    retries = Counter({key: evidence.told[at].count(NOT_DONE) for at, own in enumerate(keys) for key in own})
+    starts = Counter(evidence.starts)
+    faults = [f"{key} started {n} times" for key, n in starts.items() if n > 1 + retries[key]]
     faults += [
         f"{key} is unknown, but nobody approved it" for key in evidence.unknown - set(evidence.approved)
     ]
@@ -32,7 +36,6 @@ def judge(shop, task, evidence):
         for key in evidence.starts
         if evidence.approved.get(key) not in task.calls
     ]
-    keys = _keys_by_call(task, evidence.approved)
     lost = [at for at, own in enumerate(keys) if own & evidence.unknown and not own & evidence.committed]
     expected, accepted = call_directly(shop, task, without=lost)
     if evidence.records != expected:
@@ -49,11 +52,14 @@ def _keys_by_call(task, approved):
 
 
 def _faults_of_call(evidence, keys, told, should_commit):
-    commits, starts = len(keys & evidence.committed), len(keys & set(evidence.starts))
+    commits = len(keys & evidence.committed)
+    starts = sum(key in keys for key in evidence.starts)
     if commits != should_commit:
         yield f"was committed {commits} times"
     if starts > 1 + told.count(NOT_DONE):  # It may start again only once it is known not to have happened.
         yield f"started {starts} times"
+    elif starts > len(keys):
+        yield f"started {starts} times on {len(keys)} approvals"
     first = next((outcome for outcome in told if outcome != NOT_DONE), None)
     truth = UNKNOWN if keys & evidence.unknown else DONE if commits else REFUSED
     if first != truth or (DONE in told and not commits):

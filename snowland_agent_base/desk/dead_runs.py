@@ -16,6 +16,7 @@ from ..state.records import Event
 from ..state.run import log
 from ..state.store import Opening, Store
 from ..state.turn import Turn
+from . import takeover
 from .threads import ledger_of
 
 #: A thread that is still abandoned after a visit, or whose visit failed, rests for this long.
@@ -50,9 +51,9 @@ class DeadRuns:
         turns = thread.turns if thread else []
         if any(map(_is_with_staff, turns)):
             await Entries(self._config, store).recover(thread_id)
-        else:
-            async with await store.open(Opening(thread_id, None, patience=0)):
-                pass  # Leaving a session copies the events that the thread's checkpoint holds.
+        async with await store.open(Opening(thread_id, None, patience=0)) as session:
+            # Leaving the session also copies the events that the thread's checkpoint holds.
+            await takeover.finish_interrupted(self._config, session)
         for effect in store.effects.unknown(thread_id):
             self._append("unknown", thread_id, effect.user_id, effect.id, id=effect.id, tool=effect.tool)
 

@@ -14,12 +14,14 @@ from ..messages import tool_message
 from ..state.config import Config
 from ..state.run import Run, current_run
 from ..state.store import Session
-from ..state.thread import Bot, Human
+from ..state.thread import Bot, Human, Note
 from ..store.handoffs import HandoffRecord, HandoffTable
 from ..tools import tool
 from .threads import announce, ledger_of
 
 MAX_REASON_CHARACTERS = 2_000
+#: When the handoff began that was last handed back.
+_HANDED_BACK = Note[float]("handed_back")
 
 
 @tool(effect="read", name="hand_off", retries=1)
@@ -85,6 +87,8 @@ async def hand_back(config: Config, session: Session, note: str | None, by: str 
     thread = session.thread
     if isinstance(thread.handler, Human):
         thread.handler = Bot()
+        if record := await session.io(_table(session).get, thread.id):
+            _HANDED_BACK.write(thread, record["since"])
         report = (
             "A human colleague had this conversation, wrote the replies since the handoff, "
             "and has now handed it back to you."
@@ -94,6 +98,18 @@ async def hand_back(config: Config, session: Session, note: str | None, by: str 
         thread.messages.append(tool_message(report, hand_off_tool.name))
         await announce(config, session, "hand_back", by=by)
     await session.io(_table(session).close, thread.id)
+
+
+async def finish_interrupted(config: Config, session: Session) -> None:
+    """A worker died between the queue and the thread, on the way to staff or on the way back."""
+    thread = session.thread
+    record = await session.io(_table(session).get, thread.id)
+    if record is None or record["status"] == "closed" or isinstance(thread.handler, Human):
+        return
+    if _HANDED_BACK.read(thread) == record["since"]:
+        await session.io(_table(session).close, thread.id)
+    else:
+        await hand_off(config, session, record["reason"], record["by"])
 
 
 def checked_remark(text: object, name: str) -> str | None:

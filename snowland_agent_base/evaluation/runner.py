@@ -93,7 +93,9 @@ def _play(
 
     def approver(request: ApprovalRecord) -> JsonObject:
         if decisions:
-            return decisions.popleft().model_dump()
+            # Each decision is another person's, who has the role that is asked for.
+            voter = {"approver": f"approver {len(request['votes']) + 1}", "roles": request["role"]}
+            return decisions.popleft().model_dump() | voter
         faults.append(f"{request['tool']} {to_json(request['tool_input'])} asked for an unforeseen approval")
         return {"approved": False}
 

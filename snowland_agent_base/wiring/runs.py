@@ -211,11 +211,20 @@ class Runs:
             if head.status in ("waiting", "done"):
                 endings = self._log.table.of_run(thread, run, head.sequence - 1)
                 record["result"] = self.with_messages(endings[-1])["result"] if endings else None
+            if head.status == "waiting" and self._was_decided_since(record["result"]):
+                record["status"] = "running"
+                record["result"] = None
             return record
         if started is not None:
             record["user_id"] = started.user_id
             return record
         return self._from_thread(record)
+
+    def _was_decided_since(self, paused: Result | None) -> bool:
+        """A decision is in the ledger before the log hears that its run goes on, and its worker may die."""
+        ledger = self._wiring.store.approvals
+        records = [ledger.get(each["id"]) for each in paused["approvals"]] if paused else []
+        return any(record and record["status"] in ("approved", "rejected") for record in records)
 
     def _from_thread(self, record: RunRecord) -> RunRecord | None:
         """A run that the log does not know: it died before any copy, or is older than the log."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from snowland_agent_base import GraphAgent
+from snowland_agent_base import Approval, GraphAgent
 from tests.durability.shop import Shop, said
 
 MODULE = """
@@ -29,6 +29,18 @@ def service(snowland, database_url):
 
 def paid():
     return sys.modules["desk"].shop.refunds
+
+
+def test_roles_votes_and_withdrawal(snowland, service, database_url):
+    agent = service.agent(require_approval=lambda *_: Approval("supervisor", count=2))
+    first, second = service.say(agent, "A1 500 A2 7")["approvals"]
+    approve = ("approvals", "approve", "desk:agent", first["id"], "--by")
+    assert "supervisor" in snowland(*approve, "max").err
+    assert "votes: 1 of 2 max" in snowland(*approve, "max", "--role", "supervisor").out
+    assert "No approvals" in snowland("approvals", "list", database_url, "--role", "clerk").out
+    assert first["id"] not in snowland("approvals", "list", database_url, "--search", "a2").out
+    assert "outcome: done" in snowland(*approve, "eva", "--role", "supervisor").out
+    assert "status: withdrawn" in snowland("approvals", "withdraw", "desk:agent", second["id"]).out
 
 
 def test_approvals_are_listed_edited_approved_and_rejected(snowland, service, database_url):
@@ -83,7 +95,10 @@ def test_an_approved_call_with_an_unknown_outcome_fails_the_command(snowland, se
 
 @pytest.mark.parametrize("by_url", [True, False])
 def test_effects_are_listed_and_settled(snowland, service, database_url, by_url):
-    target, agent = database_url if by_url else "desk:agent", service.agent(gated=False)
+    target, agent = (
+        database_url if by_url else "desk:agent",
+        service.agent(gated=False, tools=[service.tool(key=["order"])]),
+    )
     service.after += [TimeoutError(), TimeoutError()]
     service.say(agent, "A1 5")
     service.say(agent, "A2 5")
@@ -101,7 +116,7 @@ def test_effects_are_listed_and_settled(snowland, service, database_url, by_url)
     assert json.loads(settled.out)["status"] == "failed"
     assert "not unknown" in snowland("effects", "settle", target, first["id"], "--not-happened").err
     assert "No outcome is unknown" in snowland("effects", "list", target).out
-    assert "slip 7" in service.say(agent, "A1 5")["answer"] and len(service.refunds) == 2
+    assert "already done" in service.say(agent, "A1 5")["answer"] and len(service.refunds) == 2
 
 
 @pytest.mark.parametrize("group", ["approvals", "effects"])

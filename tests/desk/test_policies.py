@@ -13,6 +13,7 @@ from snowland_agent_base import (
     ApprovalError,
     BaseAgent,
     ConfigurationError,
+    Flow,
     GraphAgent,
     ToolError,
     current_run,
@@ -285,6 +286,26 @@ def test_never_mind_also_follows_a_yes(open_shop):
     for text in ("A1 5", "Yes", "Never mind"):
         shop.say(agent, text)
     assert agent.past_approvals()[0]["status"] == "withdrawn"
+
+
+@pytest.mark.parametrize("by_call", [True, False])
+@pytest.mark.parametrize("in_a_flow", [True, False])
+def test_a_sub_agents_request_is_withdrawn_with_no_model(open_shop, by_call, in_a_flow):
+    shop = open_shop("memory")
+    billing = shop.agent(name="billing")
+    if in_a_flow:
+        agent = Flow([billing]).compile()
+    else:
+        agent = shop.agent([tool_call("billing")], tools=[], gated=False)
+        agent.add_subgraph("billing", billing)
+    [request] = shop.say(agent, "A1 5")["approvals"]
+    if by_call:
+        agent.withdraw(request["id"])
+    else:
+        shop.say(agent, "Never mind")
+    thread = agent.read_thread("t")
+    assert thread["status"] == "idle" and "withdrawn" in thread["messages"][-1]["content"]
+    assert len(billing.llm.requests) == 1 and agent.writes("t")[0]["status"] == "withdrawn"
 
 
 def test_the_model_can_withdraw_a_request_while_one_waits(open_shop, build):

@@ -6,6 +6,9 @@ import pytest
 
 from snowland_agent_base import AgentAction, BaseAgent, HandoffError, InputError, Rule
 from snowland_agent_base.testing import tool_call
+from tests.durability.shop import Crash
+from tests.support.conditions import until
+from tests.support.faults import Fault, intercept
 
 
 def test_a_person_answers_until_the_thread_is_handed_back(make_agent, ask):
@@ -91,6 +94,21 @@ def test_a_yes_to_a_person_confirms_no_write(open_shop):
     assert shop.say(agent, "A1 5")["confirmation"]
     agent.take("t", "sam")
     assert shop.say(agent, "Yes")["route"] == "human" and shop.refunds == []
+
+
+@pytest.mark.parametrize("handing_back", [False, True])
+def test_a_handoff_that_a_crash_cut_short_is_finished(url_shop, handing_back):
+    dying = url_shop.agent()
+    url_shop.say(dying, "A1 5")
+    if handing_back:
+        dying.hand_off("t")
+    intercept(dying, **{"after" if handing_back else "before": Fault("save", Crash())})
+    with pytest.raises(Crash):
+        (dying.hand_back if handing_back else dying.hand_off)("t")
+    agent = url_shop.agent()
+    agent.notify(lambda notification: None)
+    expected = ("bot", "closed") if handing_back else ("human", "waiting")
+    until(lambda: (agent.read_thread("t")["handler"], agent.get_handoff("t")["status"]) == expected)
 
 
 def test_bad_input_is_named(make_agent):
