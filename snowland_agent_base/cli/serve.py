@@ -18,8 +18,12 @@ if TYPE_CHECKING:
     from ..agent import BaseAgent
     from ..server import Principal
 
-DEMO = "snowland_agent_base.demo:build_agent"
-_ROLES = {"customer": (), "approver": ("approver", "staff"), "admin": ("approver", "staff", "admin")}
+DEMO = "snowland_agent_base.demo:build_served_agent"
+_ROLES = {
+    "customer": (),
+    "approver": ("approver", "staff", "supervisor"),
+    "admin": ("approver", "staff", "supervisor", "admin"),
+}
 
 
 class _Tokens:
