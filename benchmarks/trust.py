@@ -52,7 +52,8 @@ def measure(options, folder):
                 continue
             (module, full, short), name = TRIALS[trial], f"{trial}-{database}-{kind.name}"
             url = server.new_database() if database == "postgres" else f"sqlite:///{folder}/{name}.db"
-            given = (kind, url, Bank(folder / f"{name}.bank"), short if options.short else full)
+            size = options.size or (short if options.short else full)
+            given = (kind, url, Bank(folder / f"{name}.bank"), size)
             extra = (server.restart,) if trial == "restart" else ()
             figures = module.run(*given, Random(options.seed), *extra)
             faults = sum(figures[fault] for fault in module.FAULTS)
@@ -64,6 +65,7 @@ def main():
     for name, choices in (("trial", TRIALS), ("database", ("sqlite", "postgres")), ("subject", SUBJECTS)):
         parser.add_argument(f"--{name}", nargs="+", choices=list(choices), default=list(choices))
     parser.add_argument("--short", action="store_true", help="the form that the tests run")
+    parser.add_argument("--size", type=int, help="how many kills, races or turns, in place of the usual")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--json", action="store_true", help="one JSON object a line")
     options, failed = parser.parse_args(), False

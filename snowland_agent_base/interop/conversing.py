@@ -48,7 +48,9 @@ def what_is_asked(thread_id: str, messages: Sequence[AnyMessage], text: object, 
     if latest is not None:
         question = latest.question
         is_answered = any(reply["id"].startswith(prefix_of(thread_id)) for reply in latest.replies)
-        if not text or not (is_answered or question["id"].startswith(OURS)):
+        # Messages with no ids do not tell who answered.
+        seems_answered = question["id"].startswith(UNNAMED) and latest.answer is not None
+        if not text or not (is_answered or seems_answered or question["id"].startswith(OURS)):
             return Asked(question, [each for each in given if each is not question], is_answered)
     if text is None:
         raise InputError('The graph needs {"input": text}, or "messages" with one from the user.')

@@ -178,7 +178,15 @@ class AgentGraph(CompiledStateGraph[State, None, Input, Output]):
 
 def _listed(given: object) -> list[MessageLikeRepresentation]:
     """As for `add_messages`, one message may stand for a list. A tuple is one: a role and a text."""
-    return [given] if isinstance(given, tuple) else as_list(given)
+    listed = [given] if isinstance(given, tuple) else as_list(given)
+    return [_with_call_id(each, index) for index, each in enumerate(listed)]
+
+
+def _with_call_id(message: MessageLikeRepresentation, index: int) -> MessageLikeRepresentation:
+    """A parent's checkpoints may hold our tool messages of format 1, which had none."""
+    if isinstance(message, dict) and message.get("role") == "tool":
+        return {"tool_call_id": f"call_{index}", **message}
+    return message
 
 
 def _as_messages(given: object) -> list[BaseMessage]:

@@ -108,13 +108,12 @@ async def converse(state: JsonObject, config: RunnableConfig, visit: Visit) -> C
     shown: list[AnyMessage] = state.get("messages", [])
     access = await waiting.call(visit.open, caller)
     thread_id = await waiting.call(_thread_id, access, caller)
-    conversation = Conversation(
-        access, thread_id, caller.user_id, _bearing(visit, shown), caller.is_replaying
-    )
+    conversation = Conversation(access, thread_id, caller.user_id, "add", caller.is_replaying)
     if visit.resume is not None:
         return await _onward(conversation, await _resume_alone(conversation, visit), shown)
     text_id = derived_id(thread_id, caller.task or config["configurable"]["checkpoint_ns"])
     asked = what_is_asked(thread_id, shown, state.get("input"), text_id)
+    conversation = replace(conversation, bearing=_bearing(visit, shown, asked.question["id"] == text_id))
     try:
         result = await conversation.answer(asked, _context(), visit.fork, streams=_streams_messages(config))
     except AnsweredBefore as before:
@@ -138,12 +137,13 @@ def _thread_id(access: Access, caller: Caller) -> str:
     return shared if access.store.checkpointer.latest(shared) else f"{thread_id}/@{caller.node_path}"
 
 
-def _bearing(visit: Visit, shown: Sequence[AnyMessage]) -> Bearing:
+def _bearing(visit: Visit, shown: Sequence[AnyMessage], is_input: bool) -> Bearing:
     if visit.fork is not None:
         return "rewind"
-    # Messages with no ids come from a plain list, which may hold no more than the latest.
-    keeps_messages = bool(shown) and not any(str(each.id).startswith(UNNAMED) for each in shown)
-    return "follow" if visit.caller.saver is not None and keeps_messages else "add"
+    # A parent that speaks through `input`, or whose messages have no ids, may hold no more than the latest.
+    if (is_input and visit.caller.task) or any(str(each.id).startswith(UNNAMED) for each in shown):
+        return "add"
+    return "add" if visit.caller.saver is None else "follow"
 
 
 def _context() -> JsonObject | None:

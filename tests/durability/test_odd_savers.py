@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from base64 import b64encode
 
 import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -11,6 +12,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from snowland_agent_base import GraphAgent
+from snowland_agent_base.testing import tool_call
 
 from .shop import Shop, said
 
@@ -110,11 +112,29 @@ def stored_bytes(saver):
         pytest.param("ShallowPostgresSaver", marks=REAL),
     ],
 )
-def test_with_an_encrypting_serializer_the_thread_is_not_stored_in_clear(kind, open_saver):
+def test_with_an_encrypting_serializer_nothing_said_is_stored_in_clear(kind, open_saver):
     saver = open_saver(kind, EncryptedSerializer(Aes()))
     shop = Shop(GraphAgent, saver)
-    shop.say(shop.agent(), "My password is swordfish.", user_id="ann")
+
+    def pay(note: str):
+        if "fail" in note:
+            raise TimeoutError(f"The bank said {note}.")
+        return f"Paid for {note}."
+
+    def model(messages):
+        last = messages[-1]
+        return [tool_call("pay", note=last.text)] if last.type == "human" else "About swordfish: see above."
+
+    agent = shop.agent(model, tools=[pay], approval_tools=["pay"])
+    agent.run("swordfish", thread_id="t", user_id="ann", attachments=[("swordfish.txt", b"swordfish")])
+    agent.resume({"approved": True, "tool_input": {"note": "swordfish 2"}, "reason": "swordfish"}, "t")
+    agent.run("fail swordfish", thread_id="t", user_id="ann", context={"word": "swordfish"})
+    agent.resume(True, "t", approver="max")
+    agent.settle_effect(agent.unknown_effects()[0]["id"], happened=True, result="swordfish")
+    agent.hand_off("t", reason="swordfish")
+    agent.post("t", "swordfish", author="max")
 
     assert "swordfish" in said(shop.agent().get_state("t").values, "user")[0]
-    assert [table for table, text in stored_bytes(saver).items() if "swordfish" in text] == []
+    forms = ("swordfish", b64encode(b"swordfish").decode())
+    assert [table for table, text in stored_bytes(saver).items() if any(each in text for each in forms)] == []
     shop.close()

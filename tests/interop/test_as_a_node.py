@@ -5,6 +5,7 @@ import base64
 import operator
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 from typing import Annotated, TypedDict
 
 import pytest
@@ -73,6 +74,37 @@ def test_messages_with_no_ids_are_stored_once(shop):
     for text in ("hello", "hello", "bye"):
         state = graph.invoke(says(text), CONFIG)
     assert len(state["messages"]) == len(agent.get_state("t/@shop").values["messages"]) == 6
+
+
+def test_a_parent_with_a_plain_list_and_our_dicts_of_format_1_goes_on(shop):
+    class Listed(Plain):
+        messages: list
+
+    agent = eager(shop)
+    graph = parent(agent, state=Listed)
+    outcome = {"role": "tool", "content": "refunded", "name": "refund", "tool_input": {}}
+    earlier = [{"role": "user", "content": "A1 5"}, outcome, {"role": "assistant", "content": "Done."}]
+    graph.update_state(CONFIG, {"messages": earlier}, as_node="shop")
+    for text in ("one", "two", "three"):
+        assert graph.invoke({"input": text}, CONFIG)["answer"] == f"Noted: {text}"
+    assert len(agent.get_state("t/@shop").values["messages"]) == 9 and shop.refunds == []
+
+
+def test_an_authenticated_user_cannot_vote_under_another_name(shop):
+    graph = parent(shop.agent())
+
+    def served(identity, **claims):
+        user = SimpleNamespace(identity=identity, permissions=[])
+        return {"configurable": {"thread_id": "t", "graph_id": "g", "langgraph_auth_user": user, **claims}}
+
+    [waiting] = graph.invoke(says("A1 5"), served("ann", user_id="bob"))["__interrupt__"]
+    assert waiting.value["user_id"] == "ann"
+    refused = graph.invoke(
+        Command(resume={"approved": True, "approver": "max"}), served("ann", approver="max")
+    )
+    assert "error" in refused["__interrupt__"][0].value and shop.refunds == []
+    graph.invoke(Command(resume=True), served("max"))
+    assert shop.refunds == [("A1", 5)]
 
 
 def test_the_model_sees_what_other_nodes_said_but_not_what_middleware_removed(shop):
