@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from copy import copy
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
 
 from .agent import BaseAgent, MessageOptions
 from .core import waiting
@@ -68,10 +68,13 @@ class GraphAgent(BaseAgent, ApprovalMethods):
             from langgraph.checkpoint.memory import InMemorySaver
 
             checkpointer = InMemorySaver()
-        self._durable = DurableStore(Checkpointer(checkpointer, ledger))
-        self.wiring.store = self._durable
+        self.wiring.store = DurableStore(Checkpointer(checkpointer, ledger))
         self._borrowed: dict[Saver, DurableStore] = {}
         self.wiring.closers.append(self._close_borrowed)
+
+    @property
+    def _durable(self) -> DurableStore:
+        return cast(DurableStore, self.wiring.store)
 
     @property
     def checkpointer(self) -> Saver:
@@ -182,11 +185,11 @@ class GraphAgent(BaseAgent, ApprovalMethods):
         if saver is None or caller.is_server or not own.is_default or own.adopt(saver):
             return Access(self, self._durable, self._request)
         # Its threads are elsewhere already, so a twin that shares all but its storage serves this graph.
+        store = self._borrowed.get(saver) or self._borrowed.setdefault(saver, DurableStore(own.beside(saver)))
         twin = copy(self)
-        twin._durable = self._borrowed.setdefault(saver, DurableStore(own.beside(saver)))
         twin.wiring = copy(self.wiring)
-        twin.wiring.store = twin._durable
-        return Access(twin, twin._durable, self._request)
+        twin.wiring.store = store
+        return Access(twin, store, self._request)
 
     def _close_borrowed(self) -> None:
         while self._borrowed:

@@ -14,15 +14,22 @@ if TYPE_CHECKING:
 
 Configurable = Mapping[str, object]
 
+_UUID_TICKS_BEFORE_1970 = 0x01B21DD213814000
+
 
 def lent_saver(configurable: Configurable) -> "BaseCheckpointSaver[str] | None":
     """The checkpointer that a parent graph or a server hands down to the graph that it runs."""
     return cast("BaseCheckpointSaver[str] | None", configurable.get("__pregel_checkpointer"))
 
 
-def is_replaying(configurable: Configurable) -> bool:
-    """Whether the parent graph runs this node again from an earlier checkpoint, with no new input."""
-    return bool(configurable.get("__pregel_replay_state") and configurable.get("__pregel_resuming"))
+def started_from(configurable: Configurable) -> float | None:
+    """If the outermost graph was told to start from a checkpoint, when that was made, in epoch seconds."""
+    checkpoint_id = getattr(configurable.get("__pregel_replay_state"), "checkpoint_id", None)
+    if checkpoint_id is None:
+        return None
+    from langgraph.checkpoint.base.id import UUID
+
+    return (UUID(checkpoint_id).time - _UUID_TICKS_BEFORE_1970) / 1e7
 
 
 def answering(replies: Sequence[object]) -> dict[str, object]:

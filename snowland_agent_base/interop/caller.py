@@ -68,7 +68,6 @@ class Caller:
     is_authenticated: bool
     approver: object
     roles: object
-    is_replaying: bool
 
     @property
     def is_alone(self) -> bool:
@@ -99,7 +98,6 @@ def caller_of(configs: Sequence[RunnableConfig | None], own_saver: object) -> Ca
         is_authenticated=user is not None,
         approver=user.identity if user else given.get("approver"),
         roles=list(getattr(user, "permissions", None) or ()) if user else given.get("roles"),
-        is_replaying=unofficial.is_replaying(given),
     )
 
 

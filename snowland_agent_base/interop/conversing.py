@@ -77,8 +77,8 @@ class Conversation:
     thread_id: str
     user_id: str | None
     bearing: Bearing
-    #: The graph runs its input again, so a message with no id of its own is known by its text.
-    is_replaying: bool
+    #: When the checkpoint was made from which the graph was told to start.
+    started_from: float | None = None
 
     async def answer(
         self, asked: Asked, context: JsonObject | None, fork: Thread | None, *, streams: bool
@@ -97,7 +97,7 @@ class Conversation:
     async def _prepare(self, asked: Asked, fork: Thread | None, request: Request, session: Session) -> None:
         """This runs under the thread's lease, so two runs of one message cannot both find it new."""
         thread = session.thread
-        self._refuse_repeat(thread, asked)
+        self._refuse_repeat(session, asked)
         history = branches.in_stored_form(thread, asked.others)
         if self.bearing == "add":
             history = _added_to(thread, history)
@@ -112,12 +112,18 @@ class Conversation:
         if fork is not None:
             thread.variables = fork.variables
 
-    def _refuse_repeat(self, thread: Thread, asked: Asked) -> None:
+    def _refuse_repeat(self, session: Session, asked: Asked) -> None:
+        thread = session.thread
         question_id = asked.question["id"]
-        is_known_by_text = self.is_replaying and question_id.startswith((OURS, UNNAMED))
+        # Some clients name a checkpoint with every message, but that one is later than our last turn.
+        is_before_our_last_turn = self.started_from is not None and self.started_from < session.idle_since
+        travels_in_time = is_before_our_last_turn or self.bearing == "rewind"
+        past_ids = {message["id"] for message in asked.others}
         for exchange in branches.earlier_exchanges(thread, asked.question):
             is_the_same = exchange.question["id"] == question_id
-            if not (is_the_same or is_known_by_text):
+            # The same words in a future that the graph has left are the same request, under any id.
+            is_from_the_future = travels_in_time and exchange.question["id"] not in past_ids
+            if not (is_the_same or is_from_the_future):
                 continue
             is_open = any(turn.input == exchange.question["content"] for turn in thread.turns)
             if is_open and (exchange.is_last or exchange.answer is None):

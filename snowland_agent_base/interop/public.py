@@ -78,8 +78,6 @@ class AgentGraph(CompiledStateGraph[State, None, Input, Output]):
             given = {**given, "messages": _named(given.get("messages"), caller.task)}
         elif isinstance(given, Mapping):
             given = {"input": None, **given}  # An earlier turn's `input` must not count again.
-        elif given is None and caller.checkpoint_id:
-            visit = replace(visit, caller=replace(caller, is_replaying=True))
         return cast(Input, given), {**(config or {}), "configurable": configurable | {VISIT: visit}}
 
     def _entering_alone(self, given: object, visit: Visit) -> tuple[object, Visit]:

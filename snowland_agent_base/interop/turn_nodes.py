@@ -108,7 +108,9 @@ async def converse(state: JsonObject, config: RunnableConfig, visit: Visit) -> C
     shown: list[AnyMessage] = state.get("messages", [])
     access = await waiting.call(visit.open, caller)
     thread_id = await waiting.call(_thread_id, access, caller)
-    conversation = Conversation(access, thread_id, caller.user_id, "add", caller.is_replaying)
+    conversation = Conversation(
+        access, thread_id, caller.user_id, "add", unofficial.started_from(config["configurable"])
+    )
     if visit.resume is not None:
         return await _onward(conversation, await _resume_alone(conversation, visit), shown)
     text_id = derived_id(thread_id, caller.task or config["configurable"]["checkpoint_ns"])
@@ -205,7 +207,7 @@ async def wait(state: JsonObject, config: RunnableConfig, visit: Visit) -> Comma
         error = {"error": state["decision_error"]} if state.get("decision_error") else {}
         answer = interrupt(approvals[0] | decisions.review_request(approvals) | error)
     access = await waiting.call(visit.open, caller)
-    conversation = Conversation(access, state["thread_id"], caller.user_id, "add", is_replaying=False)
+    conversation = Conversation(access, state["thread_id"], caller.user_id, "add")
     try:
         result = await _deliver(conversation, caller, [] if questions else approvals, hold_id, answer)
     except (InputError, ApprovalError) as refusal:

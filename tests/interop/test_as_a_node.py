@@ -140,6 +140,22 @@ def test_a_replay_repeats_no_write(shop, call, state):
     assert shop.refunds == [("A1", 5)]
 
 
+def test_a_replay_repeats_no_write_although_a_node_makes_the_message_anew(shop):
+    builder = StateGraph(Both).add_node("write", lambda state: says("A1 5")).add_edge(START, "write")
+    graph = builder.add_node("shop", eager(shop).build()).add_edge("write", "shop").compile(InMemorySaver())
+    graph.invoke({"input": ""}, CONFIG)
+    for state in list(graph.get_state_history(CONFIG)):
+        assert "refunded 5" in graph.invoke(None, as_ann(state.config))["messages"][-1].text
+    assert shop.refunds == [("A1", 5)]
+
+
+def test_naming_the_latest_checkpoint_is_no_replay(shop):
+    graph = parent(eager(shop), state=Plain)
+    graph.invoke({"input": "A1 5"}, CONFIG)
+    graph.invoke({"input": "A1 5"}, as_ann(graph.get_state(CONFIG).config))
+    assert len(shop.refunds) == 2
+
+
 def test_a_replay_that_wrote_nothing_asks_the_model_again(shop):
     graph = parent(shop.agent(["One.", "Two."]))
     graph.invoke(says("hello"), CONFIG)

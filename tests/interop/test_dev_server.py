@@ -4,6 +4,7 @@ The server needs older releases of gRPC and OpenTelemetry than we test with, so 
 environment of its own, and names its command in `LANGGRAPH_COMMAND`.
 """
 
+import json
 import os
 import shutil
 import socket
@@ -28,6 +29,16 @@ QUIET = {
 }
 
 
+PARENT = """
+from langgraph.graph import START, MessagesState, StateGraph
+from shop_graph import refund_order
+from snowland_agent_base import GraphAgent, build_llm
+
+agent = GraphAgent(build_llm(), tools=[refund_order], approval_tools=["refund_order"], use_perception=False)
+graph = StateGraph(MessagesState).add_node("shop", agent.build()).add_edge(START, "shop").compile()
+"""
+
+
 def clerk(body):
     last = body["messages"][-1]
     if last["role"] == "user" and "Refund" in last["content"]:
@@ -39,6 +50,10 @@ def clerk(body):
 def client(tmp_path_factory):
     command = Path(os.environ.get("LANGGRAPH_COMMAND", ROOT / ".venv-langgraph/bin/langgraph")).absolute()
     folder = shutil.copytree(ROOT / "examples/langgraph_dev", tmp_path_factory.mktemp("dev") / "project")
+    (folder / "parent.py").write_text(PARENT)
+    project = json.loads((folder / "langgraph.json").read_text())
+    project["graphs"]["parent"] = "./parent.py:graph"
+    (folder / "langgraph.json").write_text(json.dumps(project))
     log = folder.parent / "server.log"
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -74,7 +89,7 @@ def says(text):
 
 
 def test_it_is_described_and_drawn(client):
-    [assistant] = client.assistants.search()
+    [assistant] = client.assistants.search(graph_id="shop")
     schemas = client.assistants.get_schemas(assistant["assistant_id"])
     assert set(schemas["input_schema"]["properties"]) == {"input", "messages"}
     assert "answer" in schemas["output_schema"]["properties"]
@@ -99,3 +114,11 @@ def test_a_streamed_conversation_with_an_approval_and_a_replay(client):
     replayed = client.runs.wait(thread, "shop", checkpoint=before["checkpoint"])
     assert replayed["messages"] == state["messages"] and replayed["writes"] == []
     assert client.runs.wait(thread, "shop", input={"input": "Thanks"})["answer"].startswith("Hello")
+
+
+def test_an_agent_in_memory_inside_a_served_graph(client):
+    thread = client.threads.create()["thread_id"]
+    assert client.runs.wait(thread, "parent", input=says("Refund A1001"))["__interrupt__"]
+    assert client.threads.get_state(thread, subgraphs=True)["tasks"][0]["state"]["next"] == ["wait"]
+    state = client.runs.wait(thread, "parent", command={"resume": True})
+    assert [each["type"] for each in state["messages"]] == ["human", "ai", "tool", "ai"]

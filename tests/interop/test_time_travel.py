@@ -43,6 +43,13 @@ def test_no_checkpoint_repeats_a_write(shop, graph, call):
     assert shop.refunds == [("A1", 5)]
 
 
+def test_a_fork_that_says_the_same_again_repeats_no_write(shop, graph, call):
+    call(graph, says("hello"))
+    fork = graph.get_state(CONFIG).config
+    call(graph, says("A1 5"))
+    assert "refunded 5" in call(graph, says("A1 5"), fork)["answer"] and shop.refunds == [("A1", 5)]
+
+
 def test_a_fork_becomes_the_thread(graph, call):
     call(graph, says("one"))
     fork = graph.get_state(CONFIG).config

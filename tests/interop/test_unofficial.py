@@ -1,5 +1,7 @@
 """Each test fails when a library has changed a private name that `core/unofficial.py` relies on."""
 
+from datetime import datetime
+
 import pytest
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
@@ -33,13 +35,13 @@ def test_lent_saver(graph, configs):
     assert unofficial.lent_saver(configs[0]["configurable"]) is graph.checkpointer, changed("lent_saver")
 
 
-def test_is_replaying(graph, configs):
+def test_started_from(graph, configs):
     graph.invoke(says("Hi"), CONFIG)
-    earlier = graph.get_state(CONFIG).parent_config
-    graph.invoke(None, earlier)
-    graph.invoke(says("Again"), earlier)
-    replays = [unofficial.is_replaying(config["configurable"]) for config in configs]
-    assert replays == [False, True, False], changed("is_replaying")
+    earlier = graph.get_state(graph.get_state(CONFIG).parent_config)
+    graph.invoke(None, earlier.config)
+    made = pytest.approx(datetime.fromisoformat(earlier.created_at).timestamp(), abs=5)
+    found = [unofficial.started_from(config["configurable"]) for config in configs]
+    assert found == [None, made], changed("started_from")
 
 
 def test_streams_messages(graph, configs):
