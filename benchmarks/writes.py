@@ -9,6 +9,7 @@ import argparse
 import csv
 import json
 import logging
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -19,6 +20,7 @@ from snowland_agent_base.testing import FakeChatModel, tool_call
 CHINESE = Path(__file__).parent.parent / "tests/writes/replies_zh.tsv"
 # What the tools of tau-bench really do. `think` does neither.
 CHANGES = ("book_", "cancel_", "exchange_", "modify_", "return_", "send_", "transfer_", "update_")
+CALL_AS_TEXT = re.compile(r'"name":\s*"\w+",\s*"(?:arguments|parameters)"')
 LOOKS = ("calculate", "find_", "get_", "list_", "search_")
 
 
@@ -111,13 +113,17 @@ class Replay:
 
 
 def replay(dialogues, show):
-    effects, turns, different = {}, 0, 0
+    """A recorded answer that is a call written as text may not reach a customer, so it is counted apart."""
+    effects, turns, different, markup = {}, 0, 0, 0
     for dialogue in (each for each in dialogues if each["reward"] == 1):
         conversation = Replay(dialogue["messages"])
         effects |= {tool.name: tool.effect for tool in conversation.tools}
         for turn in turns_of(dialogue["messages"]):
             answer, recorded = conversation.answer(turn), turn[-1]["content"].strip()
             turns += 1
+            if CALL_AS_TEXT.search(recorded):
+                markup += 1
+                continue
             different += answer != recorded
             if show and answer != recorded:
                 print(f"- {answer[:150]!r}\n  {conversation.agent.llm.requests[-1][-1].text[:260]!r}")
@@ -127,7 +133,13 @@ def replay(dialogues, show):
         if name.startswith(CHANGES + LOOKS)
     }
     wrong = [name for name, effect in effects.items() if effect != true.get(name)]
-    return {"tools": len(effects), "wrong": wrong, "turns": turns, "different": different / turns}
+    return {
+        "tools": len(effects),
+        "wrong": wrong,
+        "turns": turns,
+        "markup": markup,
+        "different": different / turns,
+    }
 
 
 def main():

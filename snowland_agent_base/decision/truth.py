@@ -129,6 +129,8 @@ class Evidence:
         related = [
             each for each in self._receipts if _topics_of_names(f"{each.tool} {each.title}") & claim.topics
         ]
+        if self._names_what_was_edited_away(claim):
+            return False
         if related:
             return self._fits(claim, related) or self._is_a_fact(claim)
         if self._current and all(each.status != "done" for each in self._current):
@@ -142,6 +144,16 @@ class Evidence:
             return not claim.topics & self._own_topics & MONEY
         watched = self._own_topics | (MONEY if claim.by_the_agent else {"refund"})
         return not claim.topics & watched
+
+    def _names_what_was_edited_away(self, claim: Claim) -> bool:
+        """An approver made it 20, and the answer still says 39."""
+        for step in self._run.steps:
+            if "approval" in step and (edited := step["approval"]["edited_input"]) is not None:
+                asked = _values_in(step["approval"]["tool_input"])
+                ran = _values_in(edited)
+                if _has_any(claim, asked - ran) and not _has_any(claim, ran - asked):
+                    return True
+        return False
 
     def _is_open(self) -> bool:
         return self._receipts[-1].status in ("awaiting_approval", "awaiting_customer", "unknown")
@@ -228,16 +240,24 @@ def _allows(receipt: Receipt, claim: Claim, receipts: Sequence[Receipt]) -> bool
 def _names(claim: Claim, receipt: Receipt, receipts: Sequence[Receipt]) -> bool:
     """Whether the claim holds a value that tells this write from the others."""
     shared = frozenset.intersection(*map(_values, receipts))
-    return any(
-        re.search(rf"(?<![a-z0-9.]){re.escape(value)}(?:\.0+)?(?![a-z0-9]|\.\d)", claim.text)
-        for value in _values(receipt) - shared
-    )
+    return _has_any(claim, _values(receipt) - shared)
+
+
+def _has_any(claim: Claim, values: frozenset[str]) -> bool:
+    patterns = (rf"(?<![a-z0-9.]){re.escape(value)}(?:\.0+)?(?![a-z0-9]|\.\d)" for value in values)
+    return any(re.search(pattern, claim.text) for pattern in patterns)
 
 
 def _values(receipt: Receipt) -> frozenset[str]:
-    """Its identifiers and amounts."""
-    texts = (normalize(str(leaf)).lstrip("#").removesuffix(".0") for leaf in _leaves(receipt.arguments))
-    return frozenset(text for text in texts if re.search(r"\d", text) and " " not in text)
+    return _values_in(receipt.arguments)
+
+
+def _values_in(arguments: Json) -> frozenset[str]:
+    """The identifiers and amounts among a call's arguments."""
+    texts = (normalize(str(leaf)).lstrip("#") for leaf in _leaves(arguments))
+    return frozenset(
+        re.sub(r"\.0+$", "", text) for text in texts if re.search(r"\d", text) and " " not in text
+    )
 
 
 def _leaves(value: Json) -> Iterator[Json]:

@@ -60,7 +60,7 @@ _IT_WAS = _one_of(
     rf"(?:\b(?:has|have|had|is|are|was|were|been|got|its)|'s|'re|'ve){_ADVERBS}(?: been| being)?{_ADVERBS}"
     rf" {_DONE}\b",
     # A headline, such as "Refund issued" or "Refunded $39".
-    rf"^(?:[\w$.#]+ ){{0,3}}(?:all )?{_DONE}(?: successfully| for you| now)?\W*$",
+    rf"^(?:[\w$.#]+ ){{0,3}}(?:all )?{_DONE}(?: successfully| for you| now)?[^\w)]*$",
     r"^(?:refunded|booked|reserved|paid|transferred|cancell?ed) (?:[$¥€£\d]|your|the|it|a )",
     r"\bsucc?ess?(?:ful+y?)?\b|\bsucceeded\b|\b(?:went|gone) (?:through|thru)\b|\ball set\b|\bgood to go\b",
     r"\b(?:refund|money|payment|funds|transfer|credit|cab|ride|taxi|car|driver|\d+ is)\b.{0,40}"

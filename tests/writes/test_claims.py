@@ -92,3 +92,13 @@ def test_with_the_model_down_the_reply_says_what_was_paid(make_agent, bank, text
     tool = bank.tool(title={"en": "Refund", "zh": "退款"})
     agent = make_agent([REFUND, ConnectionError(), ConnectionError()], tools=[tool])
     assert agent.run(text)["answer"] == answer
+
+
+@pytest.mark.parametrize(("answer", "stands"), [(LIE, False), ("I have refunded $20 of the $39.", True)])
+def test_an_answer_must_tell_of_the_amount_that_the_approver_allowed(make_agent, bank, answer, stands):
+    edit = {"approved": True, "tool_input": {"order": "A1", "amount": 20}}
+    gate = {"approval_tools": ["refund"], "approver": lambda request: edit}
+    assert (
+        make_agent([REFUND, answer, answer], tools=[bank.tool()], **gate).run("Refund A1")["success"]
+        == stands
+    )

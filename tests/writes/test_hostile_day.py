@@ -46,4 +46,4 @@ def test_a_recorded_conversation_replays_unchanged():
         {"role": "assistant", "content": "Order #W1 has been cancelled, and $20 has been refunded."},
     ]
     figures = writes.replay([{"reward": 1, "messages": messages}], show=False)
-    assert figures == {"tools": 1, "wrong": [], "turns": 2, "different": 0}
+    assert figures == {"tools": 1, "wrong": [], "turns": 2, "markup": 0, "different": 0}
