@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..core.errors import ConfigurationError, InputError
 from ..core.plain import JsonObject, canonical_json, plain
+from ..core.redacting import vault_in_force
 from ..core.text import contains_phrase
 from ..decision.briefing import Briefed, Briefing, Setup
 from ..decision.coverage import LONGEST_MESSAGE, why_not_covered
@@ -246,6 +247,7 @@ class Apprentice(Shortcut):
             persona=await persona_of(briefing) or "",
             setting=self._setting(),
             knowledge_base=briefing.setup.agent.knowledge_base,
+            vault=vault_in_force.get(),
         )
 
     async def propose(self, run: Run, briefing: Briefing) -> Proposal:
@@ -262,13 +264,13 @@ class Apprentice(Shortcut):
 
     async def _take_over(self, run: Run, briefing: Briefing, syllabus: Syllabus, seen: Sighting) -> Proposal:
         if self.embedding is not None:
-            seen.vector = (await run.call(embed, self.embedding, [seen.masked_text]))[0]
-        guess = syllabus.guess(sample_of(seen.masked_text, seen.asked, seen.marks), seen.vector)
+            seen.vector = (await run.call(embed, self.embedding, [seen.safe_text]))[0]
+        guess = syllabus.guess(sample_of(seen.safe_text, seen.asked, seen.marks), seen.vector)
         if guess is None or not guess.chance:
             return pass_over("the message is like no routine")
         routine = guess.routine
         about = f"routine {routine.id}, {guess.chance:.1%} likely"
-        if reason := routine.why_not(seen.masked_text, seen.marks):
+        if reason := routine.why_not(seen.safe_text, seen.marks):
             return pass_over(f"{about}, but {reason}")
         try:
             calls = self._calls(run, briefing, seen, routine, routine.decisions[0])
@@ -376,7 +378,7 @@ def _templated(run: Run, seen: Sighting, routine: Routine, state: RoutineState) 
     arguments = [step["action"]["tool_input"] for step in run.steps]
     if why_not_covered(seen.text, routine.about) or not seen.offers().are_all_used(arguments):
         return None
-    if not templates.suits(wording["proposal"], seen.masked_text, routine.continued):
+    if not templates.suits(wording["proposal"], seen.safe_text, routine.continued):
         return None
     values = templates.placeholders(arguments, results_of(run.steps))
     if FAQ_TEMPLATE in wording["text"]:

@@ -81,7 +81,7 @@ def identifiers(text: str) -> list[Identifier]:
     return [Identifier(token, shape) for token in tokens if (shape := shape_of(token))]
 
 
-def masked(text: str) -> str:
+def blanked(text: str) -> str:
     """The text with each identifier replaced by a blank one of its shape. Only this form is stored."""
 
     def blank(found: re.Match[str]) -> str:
@@ -152,13 +152,18 @@ class Offers:
                 self.values[f"message.{shape}.as_typed"] = text
 
     def _add_entities(self, entities: Sequence[object]) -> None:
-        by_label: dict[str, list[Mapping[str, Json]]] = defaultdict(list)
+        by_label: dict[str, dict[str, Json]] = defaultdict(dict)
         for entity in entities:
             if isinstance(entity, Mapping):
-                by_label[str(entity.get("label"))].append(entity)
-        for label, (entity, *others) in by_label.items():
-            if not others:
-                self.values[f"entity.{label}"] = entity.get("value", entity.get("text"))
+                value = entity.get("value", entity.get("text"))
+                by_label[str(entity.get("label"))][_spelt(value)] = value
+        for label, values in by_label.items():
+            if len(values) == 1:
+                (spelt,) = values
+                self.values[f"entity.{label}"] = values[spelt]
+                if label == "PERSON" and len(names := spelt.split()) == 2:
+                    self.values["entity.PERSON.first"] = names[0]
+                    self.values["entity.PERSON.last"] = names[1]
 
     def source_of(self, value: Json) -> str | None:
         spelt = _spelt(value)

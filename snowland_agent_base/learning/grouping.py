@@ -12,7 +12,7 @@ from ..perception.classifier import embed
 from ..perception.features import Array
 from ..perception.keywords import built_in_intent
 from ..retrieval.words import STOP_CHARACTERS, STOP_WORDS, question_key, terms
-from .arguments import SMALL_NUMBER, identifiers, masked
+from .arguments import SMALL_NUMBER, blanked, identifiers
 from .logs import Exchange
 from .templates import likeness
 
@@ -54,11 +54,11 @@ def group_messages(
 
     by_wording: dict[str, list[Exchange]] = defaultdict(list)
     for exchange in filter(_is_request, exchanges):
-        by_wording[question_key(masked(exchange.text))].append(exchange)
+        by_wording[question_key(blanked(exchange.text))].append(exchange)
     alike = sorted(by_wording.values(), key=len, reverse=True)[:MAX_MESSAGES]
     if not alike:
         return []
-    texts = [masked(each[0].text) for each in alike]
+    texts = [blanked(each[0].text) for each in alike]
     similarity = _by_words(texts) if embedding is None else _by_meaning(texts, embedding, on_progress)
     labels = np.zeros(1, int)
     if len(texts) > 1:

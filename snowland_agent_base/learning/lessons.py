@@ -46,6 +46,8 @@ class Lesson:
     phrasing: Phrasing | None = None
     customer: str = ""
     vector: Array | None = field(default=None, repr=False)
+    #: What routines have said of its text, which takes a while to work out and never changes.
+    objections: dict[object, str | None] = field(default_factory=dict, repr=False)
 
     @property
     def label(self) -> str:

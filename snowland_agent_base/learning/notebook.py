@@ -33,7 +33,7 @@ MAX_UNSTORED = 10_000
 STORE_AFTER_SECONDS = 1.0
 _SHARE_OF_TIME = 0.05
 _WORTH_STUDYING = 0.03
-_BODY = tuple(each.name for each in fields(Lesson) if each.name not in ("customer", "vector"))
+_BODY = tuple(each.name for each in fields(Lesson) if each.name not in ("customer", "vector", "objections"))
 
 
 class Notebook:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Literal, NamedTuple, TypeVar
 
@@ -11,6 +11,7 @@ from ..core import waiting
 from ..core.errors import InputError, describe
 from ..core.inputs import checked_context, checked_id, checked_text
 from ..core.plain import JsonObject
+from ..core.redacting import concealing
 from ..decision.briefing import Briefing
 from ..decision.knowledge import SEARCH_TOOL
 from ..loop.steps import perceive
@@ -51,9 +52,11 @@ def rehearse(
     async def awaited() -> T:
         return await work(run)
 
+    redactors = agent.wiring.redactors
     token = active_run.set(run)
     try:
-        return waiting.finish(awaited())
+        with concealing(redactors, [each["content"] for each in history]) if redactors else nullcontext():
+            return waiting.finish(awaited())
     finally:
         active_run.reset(token)
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from ..core import waiting
 from ..core.plain import JsonObject, canonical_json, to_json
+from ..core.redacting import Vault
 from ..decision.briefing import Briefed, rule_context
 from ..decision.coverage import LONGEST_MESSAGE
 from ..decision.knowledge import SEARCH_TOOL, as_hit
@@ -16,7 +17,7 @@ from ..retrieval.words import terms
 from ..state.choices import AgentAction
 from ..state.records import StepRecord
 from ..tools import Tool
-from .arguments import Explainer, Offers, Pattern, Unexplained, identifiers, leaves, masked
+from .arguments import Explainer, Offers, Pattern, Unexplained, blanked, constants, identifiers, leaves
 from .lessons import OTHER, Lesson, Phrasing, short_digest
 from .templates import phrasing_of, placeholders
 
@@ -44,6 +45,8 @@ class Sighting:
     persona: str
     setting: str
     knowledge_base: object
+    #: Knows the values that the agent's `Redact` keeps back, if it has one.
+    vault: Vault | None
     #: The decisions that the apprentice took, and how many calls it has made for them.
     taken: list[str] = field(default_factory=list)
     own_calls: int = 0
@@ -57,16 +60,20 @@ class Sighting:
     vector: Array | None = None
 
     @cached_property
-    def masked_text(self) -> str:
-        return masked(self.text[: LONGEST_MESSAGE + 1])
+    def safe_text(self) -> str:
+        """The message as it may be stored, embedded and compared."""
+        return blanked(self._redacted(self.text)[: LONGEST_MESSAGE + 1])
+
+    def _redacted(self, text: str) -> str:
+        return self.vault.mask(text) if self.vault else text
 
     @cached_property
     def asked(self) -> str:
         """The agent's question, if this message may be the answer to one."""
         if not self.earlier or self.earlier[-1]["role"] != "assistant":
             return ""
-        questions = _QUESTION.findall(self.earlier[-1]["content"][-2 * _MAX_QUESTION :])
-        return masked(questions[-1].strip()[-_MAX_QUESTION:]) if questions else ""
+        questions = _QUESTION.findall(self._redacted(self.earlier[-1]["content"])[-2 * _MAX_QUESTION :])
+        return blanked(questions[-1].strip()[-_MAX_QUESTION:]) if questions else ""
 
     @cached_property
     def marks(self) -> list[str]:
@@ -81,6 +88,7 @@ class Sighting:
         instructions = [each["content"] for each in self.earlier if each["role"] == "system"]
         marks.add(f"persona:{short_digest(to_json([self.persona, *instructions]))}")
         marks.update(f"has:{each.shape}" for each in identifiers(self.text[:MAX_CHARACTERS]))
+        marks.update(f"has:{name}" for name in self.offers().values if name.startswith("entity."))
         added = {key: value for key, value in (self.briefed.added or {}).items() if key not in _RULE_CONTEXT}
         for path, value in list(leaves(added, "told"))[:_MAX_TOLD]:
             if isinstance(value, bool | None) or (isinstance(value, str) and not identifiers(value)):
@@ -98,7 +106,7 @@ class Sighting:
     def lesson(self) -> Lesson:
         decisions, echoes = self._decisions()
         return Lesson(
-            text=self.masked_text,
+            text=self.safe_text,
             asked=self.asked,
             marks=self.marks,
             decisions=decisions,
@@ -147,7 +155,10 @@ class Sighting:
             raise Unexplained(tool.name)
         if tool.name == SEARCH_TOOL and self.knowledge_base is not None:
             return self._search(observation["result"])
-        return explainer.pattern(tool, action.tool_input)
+        pattern = explainer.pattern(tool, action.tool_input)
+        if any(self._redacted(constant) != constant for constant in constants([pattern])):
+            raise Unexplained(tool.name)
+        return pattern
 
     def _search(self, hits: object) -> Pattern:
         """The model words each query anew, so a search counts by what it found."""
@@ -156,7 +167,7 @@ class Sighting:
         if faq := self._faq_among(hits):
             return {"tool": SEARCH_TOOL, "arguments": {"query": {"fixed": faq["question"]}}}
         search = self.knowledge_base.search  # type: ignore[attr-defined]
-        by_message = list(waiting.finish(waiting.call_either(search, self.text)) or ())
+        by_message = list(waiting.finish(waiting.call_either(search, self._redacted(self.text))) or ())
         if hits[0].get("text") not in [as_hit(hit)["text"] for hit in by_message]:
             raise Unexplained(SEARCH_TOOL)
         return {"tool": SEARCH_TOOL, "arguments": {"query": {"source": "message"}}}
@@ -189,7 +200,9 @@ class Sighting:
                 return None
             return {"language": self.language, "template": FAQ_TEMPLATE, "unquoted": {}}
         arguments = [step["action"]["tool_input"] for step in self.steps]
-        return phrasing_of(self.answer, self.language, placeholders(arguments, results))
+        phrasing = phrasing_of(self.answer, self.language, placeholders(arguments, results))
+        is_safe = phrasing and self._redacted(phrasing["template"]) == phrasing["template"]
+        return phrasing if is_safe else None
 
 
 def find_faq(knowledge_base: object, question: str) -> JsonObject | None:

@@ -68,10 +68,19 @@ class Routine:
     def patterns(self) -> list[Pattern]:
         return [pattern for decision in self.decisions for pattern in patterns_of(decision)]
 
+    def could_take(self, lesson: Lesson) -> bool:
+        key = (self.about, self.actions)
+        if key not in lesson.objections:
+            lesson.objections[key] = self._objection(lesson.text)
+        return self.requires.issubset(lesson.marks) and not lesson.objections[key]
+
     def why_not(self, text: str, marks: Sequence[str]) -> str | None:
         """Why this routine leaves a message to the model, however likely it is."""
         if missing := sorted(self.requires.difference(marks)):
             return f"it was never seen without {', '.join(missing)}"
+        return self._objection(text)
+
+    def _objection(self, text: str) -> str | None:
         for action, word in actions_named(text).items():
             if action not in self.actions:
                 return f"it was never seen for a message that says {word!r}"
@@ -159,8 +168,7 @@ class Syllabus:
     def _could_take(self, lessons: list[Lesson], guesses: Guesses) -> Array:
         return np.array(
             [
-                lesson.setting == self.setting
-                and not self.routines[number].why_not(lesson.text, lesson.marks)
+                lesson.setting == self.setting and self.routines[number].could_take(lesson)
                 for lesson, number in zip(lessons, guesses.routine, strict=True)
             ]
         )

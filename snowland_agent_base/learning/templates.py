@@ -14,7 +14,7 @@ from ..decision.scenarios.definition import Place
 from ..decision.scenarios.templates import LANGUAGES, MissingValueError, Template
 from ..perception.features import terms
 from ..retrieval.words import terms as search_terms
-from .arguments import MAX_LEAVES, Pattern, identifiers, leaves, masked
+from .arguments import MAX_LEAVES, Pattern, blanked, identifiers, leaves
 from .lessons import MIN_CUSTOMERS, Lesson, Phrasing, count_customers, short_digest
 
 MAX_TEMPLATE = 2_000
@@ -53,11 +53,16 @@ def _facts(values: JsonObject) -> dict[str, Json]:
 
 def _digests(facts: Mapping[str, Json]) -> dict[str, str]:
     digests = {
-        path: short_digest(masked(leaf) if isinstance(leaf, str) else canonical_json(leaf))
-        for path, leaf in facts.items()
-        if path.startswith("result")
+        path: short_digest(_telling_part(leaf)) for path, leaf in facts.items() if path.startswith("result")
     }
     return digests | {_LAYOUT: short_digest(" ".join(sorted(digests)))}
+
+
+def _telling_part(value: Json) -> str:
+    """A digest of an identifier or of a long number could be undone by trying them all."""
+    if isinstance(value, str):
+        return blanked(value)
+    return "0" * 7 if isinstance(value, int) and abs(value) >= 10**6 else canonical_json(value)
 
 
 def phrasing_of(answer: str, language: str, values: JsonObject) -> Phrasing | None:

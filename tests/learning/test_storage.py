@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from snowland_agent_base import GraphAgent, InputError
+from snowland_agent_base import GraphAgent, InputError, Redact
 from snowland_agent_base.learning import notebook
 from snowland_agent_base.testing import FakeEmbeddings
 from tests.learning.shop import TRACKING, traffic
@@ -53,6 +53,25 @@ def test_a_customers_lessons_are_exported_and_erased_down_to_the_file(school, tm
     assert "Zebediah" not in json.dumps([made.apprentice.routines(), other_worker.apprentice.routines()])
     assert not any(b"Zebediah" in file.read_bytes() for file in tmp_path.iterdir())
     assert other_worker.route(WHERE) == "learned"
+
+
+def test_what_redact_keeps_back_is_neither_stored_nor_embedded(school, tmp_path):
+    class Listening(FakeEmbeddings):
+        def embed_documents(self, texts):
+            heard.extend(texts)
+            return super().embed_documents(texts)
+
+    heard = []
+    made = school(0, ledger=tmp_path / "lessons.db", embedding=Listening())
+    made.agent.use(Redact(patterns={"codeword": "swordfish"}))
+    asked = [{"role": "assistant", "content": "Is swordfish your word?"}]
+    for text, user_id in traffic(30, ["I am swordfish, where is my order {}?"]):
+        made.agent.run(text, user_id=user_id, history=asked)
+    made.apprentice.study()
+    assert made.route("I am swordfish, where is my order A1234?", history=asked) == "learned"
+    made.agent.close()
+    assert set(heard) == {"I am [CODEWORD], where is my order A0000?"}
+    assert not any(b"swordfish" in file.read_bytes() for file in tmp_path.iterdir())
 
 
 def test_a_deleted_thread_takes_its_lessons_along(school):
