@@ -216,7 +216,7 @@ def _from_row(row: Row, has_roles: bool) -> Iterator[_Said]:
 
 
 def _role(given: object, where: str) -> Role:
-    role = _ROLE_OF.get(normalize(str(given or "")).rstrip(" 0123456789:").replace(" ", "_"))
+    role = _ROLE_OF.get(normalize(str(given or "")).rstrip(" 0123456789:.").replace(" ", "_"))
     if role is None:
         raise InputError(f"{where}: the role {given!r:.60} is not one of user, assistant, tool and system.")
     return role

@@ -32,6 +32,7 @@ MAX_TAKEN = 3_000
 MAX_UNSTORED = 10_000
 STORE_AFTER_SECONDS = 1.0
 _SHARE_OF_TIME = 0.05
+_LONGEST_REST_PER_LESSON = 0.03
 _WORTH_STUDYING = 0.03
 _BODY = tuple(each.name for each in fields(Lesson) if each.name not in ("customer", "vector", "objections"))
 
@@ -127,7 +128,9 @@ class Notebook:
         self.version = max(self._lessons, default=0)
         self.doubted -= settled
         self._unstudied = 0
-        self._rests_until = started + (time.monotonic() - started) / _SHARE_OF_TIME
+        rest = (time.monotonic() - started) / _SHARE_OF_TIME
+        # The first study also loads libraries, which must not put the second off for a minute.
+        self._rests_until = started + min(rest, _LONGEST_REST_PER_LESSON * len(lessons))
         return syllabus
 
     def store(self) -> None:
@@ -208,8 +211,9 @@ class Notebook:
 
     def close(self) -> None:
         self._in_background = False
+        self.store()
         with self._studying:
-            self.store()
+            pass  # A study that is under way must end before the ledger closes.
 
 
 def _lesson_from(sighting: Sighting) -> Lesson | None:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from snowland_agent_base import GraphAgent, InputError, Redact
+from snowland_agent_base.evaluation import load_cases, run_cases
 from snowland_agent_base.learning import notebook
 from snowland_agent_base.testing import FakeEmbeddings
 from tests.learning.shop import TRACKING, traffic
@@ -100,3 +101,11 @@ def test_closing_the_agent_stores_what_it_has_seen(school, tmp_path):
         made.agent.run(text, user_id=user_id)
     made.agent.close()
     assert school(0, ledger=ledger).route(WHERE) == "learned"
+
+
+def test_an_evaluation_meets_the_routines_and_teaches_nothing(school, tmp_path):
+    made = school(64)
+    file = tmp_path / "cases.jsonl"
+    file.write_text(json.dumps({"user": WHERE, "user_id": "ann", "expect": {"route": "learned"}}))
+    assert [attempt.failures for attempt in run_cases(made.agent, load_cases(file), 2)] == [[], []]
+    assert made.agent.export_user("ann")["apprentice"] == []
