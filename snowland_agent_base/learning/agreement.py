@@ -11,7 +11,7 @@ from ..perception.features import Array
 _WORST_RISK = 8
 # How far one routine's odds may stray from the others', before its own evidence has to show it.
 _ROUTINE_SPREAD = 0.26
-_STANDARD_ERRORS = 0.25
+_STANDARD_ERRORS = 0.4
 # A lead of this size means that the message is nearly one of the lessons.
 _CLEAR_LEAD = 0.7
 
@@ -72,7 +72,7 @@ def least_evidence(precision: float) -> int:
     return math.ceil(round(precision / (1 - precision), 6))
 
 
-def overall_bar(traffic: Array, checked: Array, precision: float) -> float:
+def overall_bar(traffic: Array, checked: Array, routine_count: int, precision: float) -> float:
     """The lowest chance at which all that is taken of `traffic` keeps `precision`, with a margin for luck.
 
     The model mostly sees the hard messages, so a plain count of its verdicts would understate agreement.
@@ -81,7 +81,9 @@ def overall_bar(traffic: Array, checked: Array, precision: float) -> float:
     chances, means = _running_means(traffic)
     evidence = len(checked) - np.searchsorted(np.sort(checked), chances)
     margin = _STANDARD_ERRORS * np.sqrt(precision * (1 - precision) / np.maximum(evidence, 1))
-    needed = np.minimum(precision + margin, (1 + precision) / 2)
+    # Each routine's odds were fitted to these same checks, which flatters them while there are few for each.
+    margin += (1 - precision) * (routine_count - 1) / np.maximum(evidence, 1)
+    needed = np.minimum(precision + margin, (2 + precision) / 3)
     return _lowest(chances[(means >= needed) & (evidence >= least_evidence(precision))], precision)
 
 

@@ -11,6 +11,9 @@ _AGREEMENT_AFTER_A_CHANGE = 0.1
 # The surprise is a log of odds. One firm guess that fails raises a doubt, and about three prove a change.
 _DOUBT = 1.5
 _PROOF = 7.0
+# A change seldom comes alone. For this many messages after one, less proves the next.
+_WAVE = 1_000
+_PROOF_IN_A_WAVE = 3.5
 _SUREST = 0.97
 _FIRM = 0.5
 
@@ -28,7 +31,7 @@ def find_drift(lessons: Sequence[Lesson]) -> Drift:
     surprised_since: dict[str, int] = {}
     outdated_before: dict[str, int] = {}
     last_agreed: dict[str, int] = {}
-    last_change = -1
+    wave_began = -1
     for position, lesson in enumerate(lessons):
         guess = lesson.guess
         if lesson.taken or guess == OTHER or lesson.chance < _FIRM:
@@ -38,13 +41,15 @@ def find_drift(lessons: Sequence[Lesson]) -> Drift:
         if not surprise[guess]:
             surprised_since[guess] = position
         surprise[guess] = max(0.0, surprise[guess] + surprise_at(lesson.chance, lesson.label == guess))
-        if surprise[guess] >= _PROOF:
+        is_in_a_wave = wave_began >= 0 and position - wave_began < _WAVE
+        if surprise[guess] >= (_PROOF_IN_A_WAVE if is_in_a_wave else _PROOF):
             outdated_before[guess] = surprised_since[guess]
-            last_change = position
+            if not is_in_a_wave:
+                wave_began = position
             surprise[guess] = 0.0
     doubted = {guess for guess, level in surprise.items() if level >= _DOUBT}
-    # A change seldom comes alone, and audits would be slow to find the others. So each is checked once.
-    doubted |= {each.label for each in lessons if last_agreed.get(each.label, -1) < last_change}
+    # Audits would be slow to find the other changes of a wave, so each routine is checked once.
+    doubted |= {each.label for each in lessons if last_agreed.get(each.label, -1) < wave_began}
     kept = [each for position, each in enumerate(lessons) if position >= outdated_before.get(each.label, 0)]
     return Drift(kept, doubted)
 

@@ -150,7 +150,7 @@ class Syllabus:
         traffic = Guesses.of(np.array([scores[lesson] for lesson in recent]))
         chances = np.where(self._could_take(recent, traffic), odds.chances(traffic), 0)
         check_chances = odds.chances(checks)
-        bar = overall_bar(chances, check_chances, precision)
+        bar = overall_bar(chances, check_chances, len(numbers), precision)
         for number, routine in enumerate(self.routines):
             own = chances[traffic.routine == number]
             verdicts = agreed[(checks.routine == number) & (checks.lead > 0)]
