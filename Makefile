@@ -6,8 +6,6 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PEERS := $(VENV)-peers
 LANGGRAPH := $(VENV)-langgraph
 LOWEST ?= $(VENV)-lowest
-# The extras that `test` includes. The test tools themselves state no lowest version.
-TESTED_EXTRAS := $(shell sed -n 's/.*"snowland-agent-base\[\(.*\)\]".*/\1/p' pyproject.toml | tr , ' ')
 # With a hosted model configured, the demo needs no PyTorch.
 MODEL := $(if $(DASHSCOPE_API_KEY)$(SNOWLAND_MODEL),graph,local)
 
@@ -56,11 +54,9 @@ $(LANGGRAPH)/installed: pyproject.toml
 	@touch $@
 
 $(LOWEST)/installed: pyproject.toml
-	$(PYTHON) -m venv $(LOWEST)
+	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --quiet --disable-pip-version-check uv
-	$(LOWEST)/bin/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct pyproject.toml \
-		$(addprefix --extra ,$(TESTED_EXTRAS)) > $(LOWEST)/lowest.txt
-	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) -r $(LOWEST)/lowest.txt -e ".[test]"
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -e ".[test]"
 	@touch $@
 
 $(PEERS)/installed: benchmarks/peers/requirements.txt
