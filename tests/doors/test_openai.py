@@ -86,9 +86,9 @@ def test_retries_on_two_workers_and_regenerating_never_pay_again(closed_shop, da
     window.say("Another tip")
     window.say("Thanks")
     assert len(shop.made) == 2
-    monkeypatch.setattr(conversations, "RETRY_SECONDS", 0)
     assert window.regenerate(3) == window.regenerate(3, stream=False) == "The tip step is behind us."
-    assert "was not repeated" in window.regenerate(1)
+    monkeypatch.setattr(conversations, "RETRY_SECONDS", 0)
+    assert all("was not repeated" in window.regenerate(at) for at in (1, 3))
     assert len(shop.made) == 2
 
 
@@ -99,6 +99,22 @@ def test_regenerating_shows_how_an_approval_ended(shop):
     shop.decide()
     assert window.regenerate() == "The refund step is behind us."
     assert (len(shop.made), shop.agent.pending_approvals()) == (1, [])
+
+
+def test_regenerating_does_not_ask_again_for_what_was_withdrawn(shop):
+    window = Window(shop)
+    window.say("refund it")
+    shop.agent.withdraw(shop.agent.pending_approvals()[0]["id"])
+    assert "withdrawn" in window.regenerate()
+    assert shop.agent.pending_approvals() == []
+
+
+def test_a_trimmed_request_that_may_be_a_retry_is_not_passed_off_as_a_new_payment(shop):
+    window = Window(shop, keep=3)
+    window.say("Hello")
+    replies = [window.say("a tip") for _ in range(4)]
+    assert ["was not repeated" in reply for reply in replies] == [False, False, True, False]
+    assert len(shop.made) == 3
 
 
 def test_a_new_chat_that_opens_like_an_old_one_is_its_own(shop):

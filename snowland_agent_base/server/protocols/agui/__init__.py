@@ -62,6 +62,8 @@ class _Run:
         self._thread_id = body.thread_id
         self._transcript = thread["messages"] if thread else []
         self._translator = Translator(body.messages)
+        #: A client that sends only its latest message does not say what it lacks.
+        self._keeps_history = any(isinstance(each, ag.AssistantMessage) for each in body.messages)
         self._result: JsonObject | None = None
 
     async def events(self) -> Events:
@@ -114,7 +116,7 @@ class _Run:
                 yield news
             return
         result = await confirm_turn(self._caller, entry.interrupt_id, is_yes)
-        for news in self._news():
+        for news in self._news() if self._keeps_history else ():
             yield news
         async for event in self._follow(RunEvents(self._caller, *address_of(result["run_id"]), until=0)):
             yield event
@@ -132,8 +134,7 @@ class _Run:
             )
         files = await customers_files(caller, blocks)
         events = await start_turn(caller, text, thread_id=self._thread_id, key=message.id, attachments=files)
-        # A client that sends only its latest message does not say what it lacks.
-        if is_new and any(isinstance(each, ag.AssistantMessage) for each in self._body.messages):
+        if is_new and self._keeps_history:
             for news in self._news():
                 yield news
         async for event in self._follow(events):

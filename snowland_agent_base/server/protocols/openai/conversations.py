@@ -36,7 +36,7 @@ class Place:
     history: list[Message] | None
     #: What the agent or its staff have said since the client's last reply.
     news: list[str]
-    #: The request was carried out a while ago, so its sender may have meant a new one.
+    #: The request has been carried out, and its sender may have meant a new one.
     was_done_earlier: bool
 
 
@@ -54,7 +54,7 @@ class Conversation:
         parent = parent if transcript else None
         twin = self._table.by_request(chat.user_id, chat.request)
         statuses = self._write_statuses(twin) if twin else set()
-        if twin is not None and (statuses & _UNDER_WAY or self._is_a_retry(twin, parent)):
+        if twin is not None and (statuses & _UNDER_WAY or self._is_a_retry(twin, parent, statuses)):
             exchange = twin
         else:
             exchange = self._new_exchange(parent, transcript, twin)
@@ -64,9 +64,13 @@ class Conversation:
         elif parent.thread_id != exchange.thread_id:
             history = transcript[: exchange.news_to]
         news = said_by_us(transcript[exchange.news_from : exchange.news_to]) if history is None else []
-        # Only a request that could as well begin a new conversation needs to be told that it is an old one.
-        is_doubtful = parent is None or parent.id != exchange.parent_id
-        return Place(exchange, history, news, "done" in statuses and is_doubtful and self._is_past(exchange))
+        return Place(exchange, history, news, "done" in statuses and self._may_be_new(exchange, parent))
+
+    def _may_be_new(self, twin: Exchange, parent: Exchange | None) -> bool:
+        """Whether the same request could as well open a new conversation, or follow a later reply."""
+        if parent is None:
+            return self._is_past(twin)
+        return parent.id != twin.parent_id or time.time() - twin.created_at > RETRY_SECONDS
 
     def late_news(self, exchange: Exchange, answer: str | None) -> tuple[list[str], int] | None:
         """What else was said while the run went on, and the thread's length. None for a past reply."""
@@ -123,12 +127,13 @@ class Conversation:
     def _is_past(self, exchange: Exchange) -> bool:
         return time.time() - exchange.created_at > RETRY_SECONDS or self._table.is_continued(exchange)
 
-    def _is_a_retry(self, twin: Exchange, parent: Exchange | None) -> bool:
+    def _is_a_retry(self, twin: Exchange, parent: Exchange | None, write_statuses: set[str]) -> bool:
         """Whether a request that has written nothing gets its earlier answer. A failure is tried again."""
         record = self._agent.runs.get(twin.thread_id, self._run_id(twin))
         if record is not None and record["status"] == "running":
             return True
-        if record is not None and record["result"] is not None and not record["result"]["success"]:
+        result = record["result"] if record else None
+        if result is not None and not result["success"] and not write_statuses:
             return False
         return not self._is_past(twin) if parent is None else twin.parent_id == parent.id
 
