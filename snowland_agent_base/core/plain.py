@@ -62,7 +62,13 @@ def plain(value: object, depth: int = 0, within: tuple[int, ...] = (), seen: _Se
     seen[id(value)] = value
     within += (id(value),)
     if type(value) is dict or isinstance(value, Mapping):
-        return {storable(str(key)): plain(item, depth + 1, within, seen) for key, item in value.items()}
+        copy = {}
+        for key, item in value.items():
+            # Nearly every key and item is fine as it is, and a call for each would be most of the cost.
+            name = key if type(key) is str and key.isidentifier() else storable(str(key))
+            is_fine = item is None or (type(item) is str and item.isascii() and "\0" not in item)
+            copy[name] = item if is_fine else plain(item, depth + 1, within, seen)
+        return copy
     if type(value) is list or type(value) is tuple:
         return [plain(item, depth + 1, within, seen) for item in value]
     try:

@@ -35,9 +35,10 @@ def blocking() -> bool:
     return _driver.loop is running_loop()
 
 
-def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+def finish(coroutine: Coroutine[object, None, T]) -> T:
     """Run a coroutine of this package to its end on the calling thread, even inside a running loop."""
-    outer, _driver.loop = _driver.loop, running_loop()
+    outer = _driver.loop
+    _driver.loop = running_loop()
     try:
         coroutine.send(None)
     except StopIteration as stop:
@@ -63,7 +64,7 @@ async def _awaited(awaitable: Awaitable[T]) -> T:
     return await awaitable
 
 
-def fork(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+def fork(coroutine: Coroutine[object, None, T]) -> Future[T]:
     """Start a coroutine of this package beside the current one."""
     return spawn(finish, coroutine) if blocking() else start(coroutine)
 
@@ -179,7 +180,7 @@ async def sleep(seconds: float, abort: Signal | None = None) -> None:
     await wait_for(Future(), seconds, abort)
 
 
-async def gather(coroutines: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
+async def gather(coroutines: Sequence[Coroutine[object, None, T]]) -> list[T]:
     """Run coroutines of this package side by side. All of them end before the first error is raised."""
     jobs = [fork(coroutine) for coroutine in coroutines]
     try:

@@ -56,7 +56,10 @@ _OWN_NUMBER = re.compile(r"(\bmy (?:new )?|我的?新?)(?=number\b|号码)", re.
 _CHINESE = re.compile(f"[{HAN}]")
 
 # States nothing; tells of a change; takes back what was just said; ends by asking something.
-QUESTION, CHANGE, RETRACTION, OPEN = 1, 2, 4, 8
+QUESTION = 1
+CHANGE = 2
+RETRACTION = 4
+OPEN = 8
 
 
 @cache
@@ -89,7 +92,8 @@ def _terms(text: str) -> list[str]:
 
 def memory_terms(text: str) -> list[str]:
     """A text's terms, and the topics that they belong to."""
-    found, topics = _terms(text), _topics()
+    found = _terms(text)
+    topics = _topics()
     return found + sorted({topics[term] for term in found if term in topics})
 
 
@@ -99,7 +103,8 @@ def statements(text: str) -> str:
 
 
 def flags_of(text: str) -> int:
-    stated, flags = statements(text), OPEN if text.rstrip().endswith(("?", "？")) else 0
+    stated = statements(text)
+    flags = OPEN if text.rstrip().endswith(("?", "？")) else 0
     if not any(gist(stated)):
         return flags | QUESTION
     if _RETRACTION.search(stated):
@@ -119,7 +124,8 @@ class Gist(NamedTuple):
 
     def share_in(self, other: "Gist") -> float:
         """How much of this is in the other, from 0 to 1."""
-        ours, theirs = self.units(), other.units()
+        ours = self.units()
+        theirs = other.units()
         return len(ours & theirs) / len(ours) if ours else 0.0
 
     def topics(self) -> set[str]:
@@ -135,8 +141,11 @@ class Gist(NamedTuple):
 
 @lru_cache(maxsize=512)
 def gist(text: str) -> Gist:
-    topics, filler = _topics(), _filler()
-    words, characters, explained = set[str](), set[str](), set[str]()
+    topics = _topics()
+    filler = _filler()
+    words = set[str]()
+    characters = set[str]()
+    explained = set[str]()
     for term in set(_terms(text)):
         if term in topics or term in filler:
             explained.update(term)

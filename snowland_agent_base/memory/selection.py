@@ -31,12 +31,16 @@ if TYPE_CHECKING:
 
 VECTOR_WEIGHT = 0.5
 # The share of a neighbour's score that a memory gains: the turn that answers rarely repeats the subject.
-NEXT_TO, AFTER_QUESTION, NEXT_BUT_ONE = 0.4, 0.8, 0.3
+NEXT_TO = 0.4
+AFTER_QUESTION = 0.8
+NEXT_BUT_ONE = 0.3
 CONVERSATION = 20  # With fewer memories, neighbours are more likely unrelated facts than turns of one talk.
 BRIEF = 12  # Words. A longer statement says several things, and one word in common proves little.
 SPARE = 8  # Candidates beyond those asked for, among which a correction may be.
 # Closeness runs from 0, for unrelated texts under the model in use, to 1.
-RELEVANT, SAME_SUBJECT, PARAPHRASE = 0.25, 0.45, 0.7
+RELEVANT = 0.25
+SAME_SUBJECT = 0.45
+PARAPHRASE = 0.7
 
 
 class Selection:
@@ -45,7 +49,9 @@ class Selection:
     def __init__(self, index: UserIndex, query: str, vector: Scores | None) -> None:
         import numpy as np
 
-        self._index, self._text, self._query = index, query, gist(query)
+        self._index = index
+        self._text = query
+        self._query = gist(query)
         self._flags = np.frombuffer(index.flags, dtype=np.uint8)
         self._floor = similarity_floor(index.fingerprint or "", query)
         self._closeness: Scores | None = None
@@ -58,6 +64,7 @@ class Selection:
             self._related |= self._closeness >= RELEVANT
         self._own_scores = self._scores
         self._gists: dict[int, Gist] = {}
+        self._messages: dict[int, str] = {}
         self._tellings: dict[Gist, frozenset[str]] = {}
         if len(words) >= CONVERSATION:
             self._scores = _in_context(self._scores, self._flags & OPEN > 0)
@@ -78,9 +85,12 @@ class Selection:
 
         What also speaks of someone whom the query does not name is kept.
         """
-        entries, wanted, named = self._index.entries, subject(self._text), people_in(self._text)
+        entries = self._index.entries
+        wanted = subject(self._text)
+        named = people_in(self._text)
         numbers = {unit for unit in wanted.units() if any(map(str.isdigit, unit))}
-        subjects, people = [subject(e.text) for e in entries], [_people(e.text, wanted) for e in entries]
+        subjects = [subject(e.text) for e in entries]
+        people = [_people(e.text, wanted) for e in entries]
         # However alike the rest is, a fact about order 1001 is not one about order 1002.
         fits = [
             (not numbers or not numbers.isdisjoint(each.units()))
@@ -125,7 +135,7 @@ class Selection:
             found = [leader, *found]
         chosen: dict[str, Entry] = {}
         for at in self._corrections_first(list(dict.fromkeys(found))):
-            chosen.setdefault(same_message(entries[at].text), entries[at])
+            chosen.setdefault(self._message(at), entries[at])
             if len(chosen) >= limit:
                 break
         return list(chosen.values())
@@ -137,8 +147,7 @@ class Selection:
                 later = sorted({*found, min(old + 1, len(entries) - 1)}, reverse=True)
                 yield from [new for new in later if new > old and self._replaces(new, old)][:2]
             if sides(entries[old].text)[1]:
-                message = same_message(entries[old].text)
-                repeats = [new for new in found if new > old and same_message(entries[new].text) == message]
+                repeats = [new for new in found if new > old and self._message(new) == self._message(old)]
                 yield from sorted((new for new in repeats if self._matches_as_well(new, old)), reverse=True)
             yield old
 
@@ -147,18 +156,24 @@ class Selection:
         flags = self._index.flags
         if (flags[new] | flags[old]) & QUESTION or not self._might_replace(new, old):
             return False
-        newer, older, changed = self._stated(new), self._stated(old), flags[new] & CHANGE
+        newer = self._stated(new)
+        older = self._stated(old)
+        changed = flags[new] & CHANGE
         if flags[new] & RETRACTION and new == old + 1 and newer.topics() <= older.topics():
             return True
-        query, before, after = self._telling(self._query), self._telling(older), newer.units()
-        asked, overlap = query & before, len(before & after) / max(len(before), 1)
+        query = self._telling(self._query)
+        before = self._telling(older)
+        after = newer.units()
+        asked = query & before
+        overlap = len(before & after) / max(len(before), 1)
         if any(map(names_one_thing, asked - after)) or (
             newer.others() and not older.others() and not changed
         ):
             return False
         if not asked:  # Found by its meaning alone.
             return self._is_close(old) and self._alike(new, old, SAME_SUBJECT if changed else PARAPHRASE)
-        on_topic, brief = bool(asked & newer.topics()), max(len(before), len(after)) <= BRIEF
+        on_topic = bool(asked & newer.topics())
+        brief = max(len(before), len(after)) <= BRIEF
         if changed and on_topic and (brief or asked == query):
             return True
         if changed:
@@ -172,7 +187,8 @@ class Selection:
 
     def _might_replace(self, new: int, old: int) -> bool:
         """Rules out most pairs from the index alone: reading a text costs more than ranking all of them."""
-        flags, words = self._index.flags[new], self._index.words
+        flags = self._index.flags[new]
+        words = self._index.words
         if flags & RETRACTION:
             return True
         before = self._telling(self._stated(old))
@@ -184,7 +200,8 @@ class Selection:
     def _telling(self, text: Gist) -> frozenset[str]:
         """Its words, less those that are all over a long history, such as a speaker's name."""
         if text not in self._tellings:
-            words, units = self._index.words, text.units()
+            words = self._index.words
+            units = text.units()
             common = max(CONVERSATION, len(words) / 10)
             rare = frozenset(unit for unit in units if unit[0] == "#" or words.frequency(unit) <= common)
             self._tellings[text] = rare or units
@@ -207,6 +224,11 @@ class Selection:
             self._gists[at] = gist(statements(self._index.entries[at].text))
         return self._gists[at]
 
+    def _message(self, at: int) -> str:
+        if at not in self._messages:
+            self._messages[at] = same_message(self._index.entries[at].text)
+        return self._messages[at]
+
     def _is_close(self, at: int) -> bool:
         return self._closeness is not None and bool(self._closeness[at] >= RELEVANT)
 
@@ -227,7 +249,8 @@ def _in_context(scores: Scores, asks: Scores) -> Scores:
 
     around = np.concatenate([[0, 0], scores, [0, 0]])
     before = around[1:-3] * np.where(np.roll(asks, 1), AFTER_QUESTION, NEXT_TO)
-    near, far = np.maximum(before, NEXT_TO * around[3:-1]), np.maximum(around[:-4], around[4:])
+    near = np.maximum(before, NEXT_TO * around[3:-1])
+    far = np.maximum(around[:-4], around[4:])
     in_context: Scores = scores + near + NEXT_BUT_ONE * far
     return in_context
 

@@ -29,7 +29,8 @@ class _Formula:
     """A column, ready to be applied to rows."""
 
     def __init__(self, column: Column, fields: Mapping[str, None]) -> None:
-        self.title, self.text = column.title, column.expr
+        self.title = column.title
+        self.text = column.expr
         self.names = {self.text}
         if self.text not in fields:
             with suppress(ExpressionError):  # Such as "unit price", while no row has that field.
@@ -87,9 +88,11 @@ def build(recipe: Recipe, result: object, transforms: Transforms, *, is_new: boo
     for formula in formulas if is_new else ():
         formula.check(rows, fields)
     if recipe.transform == "sum" and "sum" not in transforms:
-        values, count = [[_total([each.value_or_none(row) for row in rows]) for each in formulas]], 1
+        values = [[_total([each.value_or_none(row) for row in rows]) for each in formulas]]
+        count = 1
     else:
-        values, count = [[each.value_or_none(row) for each in formulas] for row in rows[:MAX_ROWS]], len(rows)
+        values = [[each.value_or_none(row) for each in formulas] for row in rows[:MAX_ROWS]]
+        count = len(rows)
     return {
         "columns": [_cell(formula.title) for formula in formulas],
         "rows": [[_cell(value) for value in row] for row in values],

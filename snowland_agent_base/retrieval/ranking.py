@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
+    from numpy.typing import ArrayLike, NDArray
 
     Scores = NDArray[Any]
 
@@ -24,10 +24,12 @@ class WordIndex:
     """
 
     def __init__(self, texts: Iterable[Sequence[str]] = (), *, k1: float = 1.2, b: float = 0.75) -> None:
-        self._k1, self._b = k1, b
+        self._k1 = k1
+        self._b = b
         self._postings: dict[str, array[int]] = {}  # Position and count, in turn.
         # After `restore`, where each term's postings lie in one block. A search reads only a few of them.
-        self._block, self._packed = array("i"), dict[str, tuple[int, int]]()
+        self._block = array("i")
+        self._packed = dict[str, tuple[int, int]]()
         self._lengths = array("i")
         self._damping: Scores | None = None
         for text in texts:
@@ -39,7 +41,8 @@ class WordIndex:
     def add(self, terms: Sequence[str]) -> int:
         """Add one text, given as its terms, and return its position."""
         self._unpack()
-        position, postings = len(self._lengths), self._postings
+        position = len(self._lengths)
+        postings = self._postings
         for term, count in Counter(terms).items():
             posting = postings.get(term)
             if posting is None:
@@ -69,7 +72,8 @@ class WordIndex:
         import numpy as np
 
         pairs = array("i")
-        weights, sizes = [], []
+        weights = []
+        sizes = []
         for term in dict.fromkeys(query):
             if posting := self._posting(term):
                 pairs += posting
@@ -94,8 +98,10 @@ class WordIndex:
         numbers = array("i", data)
         sizes = 1 + numbers[0]
         bounds = accumulate(numbers[sizes : sizes + len(terms)], initial=sizes + len(terms))
-        self._lengths, self._damping = numbers[1:sizes], None
-        self._postings, self._block = {}, numbers
+        self._lengths = numbers[1:sizes]
+        self._damping = None
+        self._postings = {}
+        self._block = numbers
         self._packed = dict(zip(terms, pairwise(bounds), strict=True))
 
     def _posting(self, term: str) -> array[int]:
@@ -107,10 +113,11 @@ class WordIndex:
     def _unpack(self) -> None:
         if self._packed:
             self._postings = {term: self._block[start:end] for term, (start, end) in self._packed.items()}
-            self._block, self._packed = array("i"), {}
+            self._block = array("i")
+            self._packed = {}
 
 
-def unit_vectors(vectors: Any) -> Scores:
+def unit_vectors(vectors: ArrayLike) -> Scores:
     """One vector or many at length 1, so that `rows @ query` gives cosine similarities."""
     import numpy as np
 

@@ -2,8 +2,8 @@
 
 import re
 import threading
+from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import Any
 
 from ..core.text import HAN, fold, normalize, simplified, storable
 
@@ -69,14 +69,15 @@ def _stem(word: str) -> str:
     if not word.isalpha():
         return word
     with _stemmer_lock:
-        return str(_stemmer().stemWord(word))
+        return _stemmer()(word)
 
 
 @cache
-def _stemmer() -> Any:
+def _stemmer() -> Callable[[str], str]:
     import Stemmer
 
-    return Stemmer.Stemmer("english", 0)
+    stem: Callable[[str], str] = Stemmer.Stemmer("english", 0).stemWord
+    return stem
 
 
 def question_key(text: str) -> str:
