@@ -11,7 +11,7 @@ from ..core.text import printable
 
 # Each is a module of this package, with a function `command` or a Typer `app`.
 _COMMANDS = ("demo", "chat", "doctor", "serve", "explain", "eval", "learn", "replay")
-_GROUPS = ("approvals", "effects", "skills", "intents", "memory")
+_GROUPS = ("approvals", "effects", "skills", "intents", "memory", "users", "journal")
 
 
 def build_app() -> typer.Typer:

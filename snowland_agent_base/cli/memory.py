@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..core.errors import ConfigurationError, InputError
+from .outputs import private_file
 from .support import console, load_object, print_json, shown
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ def list_memories(
             columns = ["user_id", "memories"]
             rows = [dict(zip(columns, pair, strict=True)) for pair in memory.users().items()]
         else:
-            columns, rows = ["id", "date", "text"], memory.list(_one_user(user, anonymous))
+            columns = ["id", "date", "text"]
+            rows = memory.list(_one_user(user, anonymous))
     if as_json:
         print_json(rows)
     elif not rows:
@@ -69,10 +71,8 @@ def export(
     if output is None:
         print_json(document)
         return
-    try:
-        output.write_text(json.dumps(document, ensure_ascii=False, indent=2), "utf-8", "backslashreplace")
-    except OSError as error:
-        raise InputError(f"Cannot write {output}: {error.strerror}.") from error
+    with private_file(output) as file:
+        json.dump(document, file, ensure_ascii=False, indent=2)
     console.print(f"Memories written to {shown(str(output))}: {len(document['memories'])}.")
 
 
@@ -145,8 +145,8 @@ def _at(place: str, collection: str | None, model: str | None) -> "VectorMemory"
         from ..llm import build_embedding
 
         embedding = build_embedding(model)
-    folder, url = (None, place) if served else (place, None)
-    return VectorMemory(embedding, folder, collection or DEFAULT_COLLECTION, url)
+    name = collection or DEFAULT_COLLECTION
+    return VectorMemory(embedding, None, name, place) if served else VectorMemory(embedding, place, name)
 
 
 def _of(target: str, collection: str | None) -> "VectorMemory":

@@ -50,7 +50,7 @@ class EmbeddedStore(Store):
         self.folder = folder
         self._name = name
         self._sidecar = Sidecar(folder.sidecar_path if folder else None)
-        self._lock = threading.RLock()
+        self._lock = folder.lock if folder else threading.RLock()
         self._rows: Rows | None = None
         self._claim: Claim | None = None
         self._pid = 0

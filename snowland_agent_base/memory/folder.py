@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import struct
 import subprocess
 import sys
 import threading
@@ -35,6 +36,10 @@ connection.execute("VACUUM")
 print(*(segment for (segment,) in connection.execute("SELECT id FROM segments")))
 """
 
+# How hnswlib's header begins: its version, an offset, the capacity, the count, and the size of one element.
+_VECTOR_HEADER = struct.Struct("<iQQQQ")
+
+_locks: dict[tuple[int, Path], threading.RLock] = {}
 _claims: weakref.WeakValueDictionary[tuple[int, Path], Claim] = weakref.WeakValueDictionary()
 _claims_lock = threading.Lock()
 
@@ -55,9 +60,24 @@ def _release(client: ClientAPI, lock: BaseFileLock, pid: int) -> None:
             lock.release()
 
 
+def _blank_spare_room(segment: Path) -> None:
+    """Chroma fills the room for future vectors with whatever the process had in memory, text included."""
+    header = (segment / "header.bin").read_bytes()
+    version, _, capacity, count, element_bytes = _VECTOR_HEADER.unpack_from(header)
+    if version != 1 or count > capacity:
+        raise MemoryStoreError(f"Erased text may be left in {segment}, whose format is unknown.")
+    for name, used in {"data_level0.bin": count * element_bytes, "length.bin": count * 4}.items():
+        with (segment / name).open("r+b") as file:
+            spare = file.seek(0, os.SEEK_END) - used
+            file.seek(used)
+            file.write(bytes(max(spare, 0)))
+
+
 class Folder:
     def __init__(self, path: Path, collection: str) -> None:
         self.path = path
+        #: Collections share it, since an erasure rewrites the files of them all.
+        self.lock = _locks.setdefault((os.getpid(), path), threading.RLock())
         self.sidecar_path = path / f"{collection}.snowland.sqlite3"
         self._chroma_file = path / "chroma.sqlite3"
         # Format 1 kept a file for each snapshot and each letter.
@@ -109,7 +129,11 @@ class Folder:
             reason = done.stderr.strip().rpartition("\n")[2]
             raise MemoryStoreError(f"Erased text may be left in {self._chroma_file}: {reason}")
         for segment in segments:
-            if segment.name not in done.stdout and (segment / "header.bin").exists():
+            if not (segment / "header.bin").exists():
+                continue
+            if segment.name in done.stdout:
+                _blank_spare_room(segment)
+            else:
                 shutil.rmtree(segment)
 
     def has_old_snapshots(self) -> bool:

@@ -77,6 +77,8 @@ class Effect:
     was_unknown: bool
     #: Another process, stalled or past its timeout, may yet carry it out.
     may_run_elsewhere: bool
+    #: Its user was erased, so its arguments are gone and it may have been any call of its tool.
+    is_erased: bool
 
     def to_record(self) -> EffectRecord:
         return {

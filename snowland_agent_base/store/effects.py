@@ -17,6 +17,7 @@ from ..state.records import EffectStatus
 from ..state.store import Earlier, Effect, Lease, Write
 from . import write_keys
 from .database import Row, Statement
+from .erasing import ERASED, pseudonym
 from .holders import has_died, is_ours
 from .leases import Leases, lost
 from .sealing import Sealer
@@ -104,6 +105,7 @@ class EffectTable:
             created_at=row["created_at"],
             seconds_since_end=row["rest"],
             owner=owner,
+            is_erased=str(row["user_id"]).startswith(ERASED),
             was_told=not row["open"],
             was_unknown=bool(row["was_unknown"]),
             may_run_elsewhere=is_unended and not is_ours(owner) and not has_died(owner),
@@ -160,7 +162,9 @@ class EffectTable:
     def _of_the_tool(self, lease: Lease, write: Write) -> list[Effect]:
         where = f"tool = ? AND {_FOUND_BY_TOOL}"
         if write.user_id is not None:
-            return self._select(f"{where} AND user_id = ?", write.tool, write.user_id)
+            return self._select(
+                f"{where} AND user_id IN (?, ?)", write.tool, write.user_id, pseudonym(write.user_id)
+            )
         guests = "user_id IS NULL AND (scope = ? OR thread_id = ?)"
         return self._select(f"{where} AND {guests}", write.tool, write.scope, lease.thread_id)
 
@@ -227,9 +231,10 @@ class EffectTable:
         if outcome.settled is not None:
             ending += ", settled_how = ?, settled_by = ?, settled_as = ?, settled_at = {now}, due_at = {now}"
             values += [*outcome.settled, outcome.status]
-        query = (
-            f"UPDATE snowland_effects SET status = ?, open = ?, result = ?, error = ?, {ending} WHERE id = ?"
-        )
+        # An outcome that comes after its user was erased must not bring their words back.
+        words = f"CASE WHEN substr(user_id, 1, {len(ERASED)}) = '{ERASED}' THEN NULL ELSE ? END"
+        changes = f"status = ?, open = ?, result = {words}, error = {words}, {ending}"
+        query = f"UPDATE snowland_effects SET {changes} WHERE id = ?"
         return bool(self._run(f"{query} AND {outcome.only_if}", (*values, effect_id, *outcome.values)))
 
     def mark_ended(self, effect_id: str) -> None:

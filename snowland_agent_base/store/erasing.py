@@ -13,16 +13,32 @@ from .savers import database_behind, is_a
 if TYPE_CHECKING:
     from .ledger import Ledger
 
+ERASED = "erased-"  # How a pseudonym begins.
 #: Tables whose rows go with their user. Each has the columns `user_id` and `thread_id`.
 PERSONAL_TABLES = (
+    "snowland_events",  # This comes first, or notifications could be made of it again.
     "snowland_attachments",
     "snowland_handoffs",
     "snowland_deliveries",
     "snowland_lessons",
-    "snowland_events",
     "snowland_commands",
     "snowland_exchanges",
 )
+#: What becomes of each of the ledger's other tables. A test holds these two lists against the schema.
+OTHER_TABLES = {
+    "snowland_files": "deleted by their user",
+    "snowland_threads": "deleted with the thread",
+    "snowland_heads": "deleted with the thread",
+    "snowland_approvals": "kept for the audit, without their words",
+    "snowland_approval_terms": "deleted with the words of their approval",
+    "snowland_effects": "kept for the audit, without their words",
+    "snowland_targets": "where notifications go",
+    "snowland_routines": "the apprentice's, which learns them again without the user's turns",
+    "snowland_write_keys": "hashes, kept against a second payment",
+    "snowland_marks": "counters",
+    "snowland_tallies": "counters",
+    "snowland_versions": "formats",
+}
 
 _APPROVAL = [
     "id",
@@ -41,7 +57,7 @@ _SEALED = ("tool_input", "result", "data")
 
 def pseudonym(user_id: str) -> str:
     """What the audit calls an erased user. Whoever knows the id can still find their payments by it."""
-    return f"erased-{hashlib.sha256(user_id.encode()).hexdigest()[:24]}"
+    return f"{ERASED}{hashlib.sha256(user_id.encode()).hexdigest()[:24]}"
 
 
 def export_rows(ledger: "Ledger", user_id: str) -> JsonObject:

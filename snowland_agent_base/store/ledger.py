@@ -15,6 +15,7 @@ from . import (
     handoffs,
     heads,
     leases,
+    marks,
     settlements,
 )
 from .database import Database, Postgres, Row, open_database
@@ -47,6 +48,7 @@ MIGRATIONS = [
         *attachments.SCHEMA,
         *effects.TABLES,
         *directory.SCHEMA,
+        *marks.SCHEMA,
         *LESSON_TABLES,
         *leases.SCHEMA,
         *approvals.SCHEMA,
@@ -82,6 +84,7 @@ class Ledger:
         self._installed = False
         self.leases = leases.Leases(self._run, lease_seconds if self.database.shared else None)
         self.heads = heads.Heads(self._run, self.sealer)
+        self.marks = marks.Marks(self._run)
         self.directory = directory.Directory(self._run, self.sealer)
         self.effects = EffectTable(self._run, self.leases, self.sealer)
         self.approvals = approvals.ApprovalTable(self._run, self.sealer, self.effects)

@@ -26,9 +26,12 @@ from ..state.calls import Approval
 from ..state.choices import Choice
 from ..state.config import Agent, Policy, Tracer
 from ..state.middleware import Hooks
-from ..state.run import Listener, Run
+from ..state.run import Listener, Run, log
+from .log_privacy import drop_quotations
 from .toolbox import Toolbox, ToolOwner
 from .user_data import UserData, UserStore
+
+log.addFilter(drop_quotations)
 
 
 class WiredAgent(Agent, BriefedAgent, ToolOwner, Protocol):

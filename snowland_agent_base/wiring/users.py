@@ -79,6 +79,7 @@ class Users:
             # The threads go last, since a second attempt finds the rest by them.
             for session in sessions:
                 store.erase(session)
+        self.wiring.caches.invalidate(user_id)
         self.wiring.caches.clear(None)
         store.scrub()
         return thread_ids

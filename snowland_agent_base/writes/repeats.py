@@ -71,10 +71,10 @@ async def _verdict(
 ) -> Hold | Observation | None:
     tool = invocation.tool
     mine = _identity(tool, call.arguments)
-    same = earlier.same + [each for each in earlier.others if _identity(tool, each.arguments) == mine]
+    same = earlier.same + [e for e in earlier.others if e.is_erased or _identity(tool, e.arguments) == mine]
     # Without a key there is no telling which arguments matter, so any unknown outcome of the tool blocks.
     for effect in same if tool.key is not None else same + [e for e in earlier.others if e not in same]:
-        if effect.status == "unknown":
+        if effect.status == "unknown" and not effect.is_erased:
             await settling.reconcile(run, tool, effect)
         if effect.status == "unknown" and not _retries(call, invocation, effect):
             return effects.noted(run, effect.id, failed(call.tool, _BLOCKED, "unknown"))

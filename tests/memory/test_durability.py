@@ -100,6 +100,8 @@ def test_erased_text_and_its_vector_leave_the_folder(tmp_path, erase):
     with closing(sqlite3.connect(tmp_path / "chroma.sqlite3")) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     with closing(memory):
+        memory.add("likes tea", user_id="cy")
+        assert memory.forget("cy") == 1
         assert memory.users() == ({} if erase == "clear" else {"bob": 1010})
 
 
