@@ -6,11 +6,14 @@ The attribute names are literals because OpenTelemetry's own constants for them 
 import re
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage, ToolMessage
 
 from . import __version__
 from .core.errors import ConfigurationError, Pause, describe, require
-from .core.plain import as_text, plain, to_json
+from .core.plain import JsonObject, as_text, plain, to_json
 from .core.redacting import masked
 from .core.text import excerpt
 from .decision.reply import text_of
@@ -21,10 +24,11 @@ from .state.run import Run
 from .wiring.parts import AgentParts
 
 if TYPE_CHECKING:
-    from opentelemetry.trace import Span, TracerProvider
+    from opentelemetry.trace import Span, SpanKind, TracerProvider
 
 __all__ = ["instrument"]
 
+T = TypeVar("T")
 A = TypeVar("A", bound=AgentParts)
 MAX_CONTENT_CHARACTERS = 20_000
 
@@ -61,7 +65,8 @@ class _Tracer:
         }
         operation = "invoke_agent"
         if hasattr(run.agent, "to_mermaid"):  # A flow.
-            operation, attributes = "invoke_workflow", {"gen_ai.workflow.name": name}
+            operation = "invoke_workflow"
+            attributes = {"gen_ai.workflow.name": name}
         with self._span(run, operation, name, attributes) as span:
             await work
             _set(span, {"snowland.route": turn.route, "snowland.paused": turn.next == "paused" or None})
@@ -82,18 +87,16 @@ class _Tracer:
             elif not turn.success:
                 self._fail(span, _why_unsuccessful(run), None)
 
-    async def model(
-        self, run: Run, work: Awaitable[Any], name: str, llm: object, sent: Sequence[object]
-    ) -> Any:
+    async def model(self, run: Run, work: Awaitable[T], name: str, llm: object, sent: Sequence[object]) -> T:
         attributes = {"gen_ai.request.model": name, "gen_ai.provider.name": _provider(llm)}
         with self._span(run, "chat", name, attributes, self._api.SpanKind.CLIENT) as span:
             if self._content:
                 span.set_attribute("gen_ai.input.messages", to_json([_message(each) for each in sent]))
             reply = await work
-            if hasattr(reply, "response_metadata"):
+            if isinstance(reply, BaseMessage):
                 _set(span, _response(reply))
             if self._content:
-                reason = finish_reason(reply) if hasattr(reply, "response_metadata") else None
+                reason = finish_reason(reply) if isinstance(reply, BaseMessage) else None
                 said = _message(reply) | {"finish_reason": reason or "stop"}
                 span.set_attribute("gen_ai.output.messages", to_json([said]))
             return reply
@@ -110,15 +113,20 @@ class _Tracer:
             if not observation["success"]:
                 error = str(observation["error"])
                 named = _ERROR_CLASS.match(error)
-                unknown = observation.get("status") == "unknown"
-                self._fail(span, "outcome_unknown" if unknown else named[0] if named else "tool_error", error)
+                kind = named[0] if named else "tool_error"
+                self._fail(span, "outcome_unknown" if observation.get("status") == "unknown" else kind, error)
             elif self._content:
                 span.set_attribute("gen_ai.tool.call.result", _bounded(observation["result"]))
             return observation
 
     @contextmanager
     def _span(
-        self, run: Run, operation: str, subject: str | None, attributes: dict[str, Any], kind: Any = None
+        self,
+        run: Run,
+        operation: str,
+        subject: str | None,
+        attributes: JsonObject,
+        kind: "SpanKind | None" = None,
     ) -> Iterator["Span"]:
         common = {
             "gen_ai.operation.name": operation,
@@ -146,18 +154,18 @@ class _Tracer:
         span.set_status(self._api.StatusCode.ERROR, _bounded(text) if self._content and text else None)
 
 
-def _given(attributes: dict[str, Any]) -> dict[str, Any]:
+def _given(attributes: JsonObject) -> JsonObject:
     return {key: value for key, value in attributes.items() if value is not None}
 
 
-def _set(span: "Span", attributes: dict[str, Any]) -> None:
+def _set(span: "Span", attributes: JsonObject) -> None:
     span.set_attributes(_given(attributes))
 
 
-def _provider(llm: Any) -> str:
-    """The name that LangChain's own tracing gives to a model's provider."""
+def _provider(llm: object) -> str:
+    """The name that LangChain's own tracing gives to a model's provider. It has no public way to ask."""
     with suppress(Exception):
-        return str(llm._get_ls_params()["ls_provider"])
+        return str(cast(BaseChatModel, llm)._get_ls_params()["ls_provider"])
     return "unknown"
 
 
@@ -171,7 +179,7 @@ def _more(now: int | None, before: int | None) -> int | None:
     return now - before if now and before is not None else None
 
 
-def _usage(counts: Any) -> dict[str, Any]:
+def _usage(counts: JsonObject) -> JsonObject:
     return {
         "gen_ai.usage.input_tokens": counts.get("input_tokens"),
         "gen_ai.usage.output_tokens": counts.get("output_tokens"),
@@ -180,8 +188,9 @@ def _usage(counts: Any) -> dict[str, Any]:
     }
 
 
-def _response(reply: Any) -> dict[str, Any]:
-    metadata, reason = reply.response_metadata, finish_reason(reply)
+def _response(reply: BaseMessage) -> JsonObject:
+    metadata = reply.response_metadata
+    reason = finish_reason(reply)
     return {
         "gen_ai.response.model": metadata.get("model_name"),
         "gen_ai.response.finish_reasons": [reason] if reason else None,
@@ -189,20 +198,20 @@ def _response(reply: Any) -> dict[str, Any]:
     }
 
 
-def _bounded(value: Any) -> str:
+def _bounded(value: object) -> str:
     return excerpt(as_text(masked(plain(value))), MAX_CONTENT_CHARACTERS)
 
 
-def _said(role: str, text: str) -> dict[str, Any]:
+def _said(role: str, text: str) -> JsonObject:
     return {"role": role, "parts": [{"type": "text", "content": _bounded(text)}] if text else []}
 
 
-def _message(message: Any) -> dict[str, Any]:
+def _message(message: object) -> JsonObject:
     """A LangChain message in the conventions' format."""
-    if isinstance(message, str):
-        return _said("assistant", message)
+    if not isinstance(message, BaseMessage):
+        return _said("assistant", as_text(plain(getattr(message, "content", message))))
     text = text_of(message.content)
-    if message.type == "tool":
+    if isinstance(message, ToolMessage):
         part = {"type": "tool_call_response", "id": message.tool_call_id, "response": _bounded(text)}
         return {"role": "tool", "parts": [part]}
     said = _said(

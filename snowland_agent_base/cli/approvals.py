@@ -115,7 +115,7 @@ def approve(
 ) -> None:
     """Vote for a call. With enough votes it runs, as its customer. Exits with 1 if it then fails."""
     changes = None if edit is None else parsed_json(edit, "--edit")
-    if edit is not None and not isinstance(changes, dict):
+    if not isinstance(changes, dict | None) or (edit is not None and changes is None):
         raise InputError('--edit must be a JSON object, such as {"amount": 50}.')
     ballot = _ballot(approval_id, by, roles, version)
     _decide(agent, {"approved": True, "reason": reason}, changes, ballot, as_json)

@@ -2,18 +2,24 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from ..core.errors import ApprovalError, InputError, SnowlandError, ThreadAccessError, describe
-from ..core.plain import new_id
+from ..core.plain import JsonObject, new_id
 from ..core.text import normalize
+from ..state.records import ApprovalRecord, Decision, Event, Result
 from ..state.run import current_run
 from .support import console, shown
 from .transcript import DEMO_AGENT, TurnView, label, load_agent, own_screen, row, show_warnings
+
+if TYPE_CHECKING:
+    from ..agent import BaseAgent
+    from ..graph import GraphAgent
 
 _QUESTION = "chat.question"
 _CHOICES = {
@@ -33,7 +39,8 @@ def command(
     """Talk to an agent, and decide its approvals."""
     from ..core.inputs import checked_id
 
-    user, thread = checked_id(user, "--user"), checked_id(thread, "--thread")
+    user = checked_id(user, "--user")
+    thread = checked_id(thread, "--thread")
     with own_screen() as warnings:
         if agent == DEMO_AGENT:
             from ..llm import choose_llm
@@ -62,18 +69,26 @@ def _read(prompt: str) -> str:
 
 
 class _Chat:
-    def __init__(self, agent: Any, user_id: str | None, thread_id: str, warnings: list[str]) -> None:
-        self.agent, self.user_id, self.thread_id, self.warnings = agent, user_id, thread_id, warnings
+    def __init__(self, agent: "BaseAgent", user_id: str | None, thread_id: str, warnings: list[str]) -> None:
+        self.agent = agent
+        self.user_id = user_id
+        self.thread_id = thread_id
+        self.warnings = warnings
         self.can_pause = hasattr(agent, "resume")
-        self.replies: dict[str, SimpleQueue[Any]] = {}
+        self.replies: dict[str, SimpleQueue[Decision]] = {}
         if not self.can_pause and agent.approver is None:
             agent.approver = self._approver
+
+    @property
+    def _pausing_agent(self) -> "GraphAgent":
+        """Only an agent that can pause has requests that wait."""
+        return cast("GraphAgent", self.agent)
 
     def run(self) -> None:
         row("thread", f"{self.thread_id} (/new starts another, /quit leaves, Ctrl-C stops a turn)", "dim")
         with suppress(EOFError):
             if self.can_pause:
-                waiting = self.agent.pending_approvals(self.thread_id)
+                waiting = self._pausing_agent.pending_approvals(self.thread_id)
                 self._settle([request for request in waiting if request["user_id"] == self.user_id])
             while True:
                 console.print()
@@ -95,11 +110,9 @@ class _Chat:
         except Exception as error:  # The agent is the user's own code; the conversation can go on.
             row("error", str(error) if isinstance(error, SnowlandError) else describe(error))
 
-    def _answer(self, text: str) -> Any:
-        stream, view = (
-            self.agent.stream_events(text, thread_id=self.thread_id, user_id=self.user_id),
-            TurnView(),
-        )
+    def _answer(self, text: str) -> Result:
+        stream = self.agent.stream_events(text, thread_id=self.thread_id, user_id=self.user_id)
+        view = TurnView()
         try:
             events = iter(stream)
             while request := self._watch(events, view):
@@ -108,35 +121,35 @@ class _Chat:
             stream.abort()
         finally:
             while self.replies:  # No worker may be left waiting for an answer.
-                self.replies.popitem()[1].put(False)
+                self.replies.popitem()[1].put({"approved": False})
         view.sum_up(stream.output)
         show_warnings(self.warnings)
         return stream.output
 
-    def _watch(self, events: Any, view: TurnView) -> Any:
+    def _watch(self, events: Iterator[Event], view: TurnView) -> ApprovalRecord | None:
         """Show events until the run ends, or until it puts a request to us."""
         with view:
             for event in events:
                 if event["type"] == _QUESTION:
-                    return event["request"]
+                    return event["approval"]
                 view.show(event)
         return None
 
-    def _approver(self, request: dict[str, Any]) -> Any:
+    def _approver(self, request: ApprovalRecord) -> Decision:
         """Called on a worker. The main thread does the asking, since only it can be interrupted."""
-        reply = self.replies[request["id"]] = SimpleQueue[Any]()
+        reply = self.replies[request["id"]] = SimpleQueue[Decision]()
         run = current_run()
         assert run is not None
-        run.emit(_QUESTION, request=request)
+        run.emit(_QUESTION, approval=request)
         return reply.get()
 
-    def _decide_now(self, request: dict[str, Any]) -> dict[str, Any]:
+    def _decide_now(self, request: ApprovalRecord) -> Decision:
         try:
             return self._ask(request)
         except EOFError:
             return {"approved": False, "reason": "Nobody was there to decide."}
 
-    def _settle(self, requests: list[dict[str, Any]]) -> None:
+    def _settle(self, requests: list[ApprovalRecord]) -> None:
         """Decide a paused turn's requests, and those that follow from them."""
         try:
             while requests:
@@ -149,27 +162,30 @@ class _Chat:
                     row("error", str(error))
                     requests = requests[1:]
         except (KeyboardInterrupt, EOFError) as error:
-            if left := self.agent.pending_approvals(self.thread_id):
+            if left := self._pausing_agent.pending_approvals(self.thread_id):
                 row("approval", f"Left pending: {', '.join(request['id'] for request in left)}")
             if isinstance(error, EOFError):
                 raise
 
-    def _resume(self, decision: dict[str, Any], approval_id: str) -> Any:
+    def _resume(self, decision: Decision, approval_id: str) -> Result:
         with TurnView() as view:
-            stream = self.agent.resume(decision, self.thread_id, approval_id=approval_id, approver="chat")
+            stream = self._pausing_agent.resume(
+                decision, self.thread_id, approval_id=approval_id, approver="chat"
+            )
             for event in stream:
                 view.show(event)
         view.sum_up(stream.output)
         show_warnings(self.warnings)
         return stream.output
 
-    def _ask(self, request: dict[str, Any]) -> dict[str, Any]:
+    def _ask(self, request: ApprovalRecord) -> Decision:
         """The arguments are shown whole, and only a clear yes approves them."""
         row("approval", f"{request['tool']} {shown(request['tool_input'])}")
         while True:
             row("", "[a]pprove, [e]dit, or [r]eject with an optional reason?")
             word, _, rest = _read("decide").partition(" ")
-            choice, rest = _CHOICES.get(normalize(word)), rest.strip()
+            choice = _CHOICES.get(normalize(word))
+            rest = rest.strip()
             if choice == "reject":
                 return {"approved": False, "reason": rest or None}
             if choice == "approve" and not rest:  # "a refund for A1002 too" is no approval.
@@ -180,7 +196,7 @@ class _Chat:
                 except (ValueError, RecursionError) as error:
                     row("error", str(error))
 
-    def _edited(self, request: dict[str, Any], given: str) -> dict[str, Any]:
+    def _edited(self, request: ApprovalRecord, given: str) -> JsonObject:
         if not given:
             row("", 'The values to change, as JSON, such as {"amount": 5}. The call then runs.')
         try:

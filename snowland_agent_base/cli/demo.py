@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 from rich.rule import Rule
@@ -13,13 +13,13 @@ from rich.text import Text
 
 from ..core.errors import SnowlandError
 from ..core.text import contains_phrase, language_of
+from ..state.records import Result
 from .support import console, shown
 from .transcript import TurnView, counted, duration, own_screen, row, show_warnings, waiting
 
 if TYPE_CHECKING:
     from ..demo import ShopAgent
-
-Result = dict[str, Any]
+    from ..wiring.stream import Stream
 
 
 def command() -> None:
@@ -55,7 +55,8 @@ class _Visit:
     """The agent, and a tally of what it was seen to do."""
 
     def __init__(self, folder: Path, warnings: list[str]) -> None:
-        self.folder, self.warnings = folder, warnings
+        self.folder = folder
+        self.warnings = warnings
         self.customer = ""
         self.checks = self.failures = 0
         self.free: list[float] = []
@@ -83,7 +84,7 @@ class _Visit:
         row("customer", text)
         return self.watch(lambda: self.agent.stream_events(text, thread_id=thread_id, user_id=self.customer))
 
-    def watch(self, start: Callable[[], Any]) -> Result:
+    def watch(self, start: Callable[[], "Stream[Result]"]) -> Result:
         with TurnView() as view:
             stream = start()
             try:
@@ -116,13 +117,16 @@ def _is_free(result: Result, route: str) -> bool:
 
 def _looked_up(result: Result) -> list[str]:
     calls = [step["observation"] for step in result["steps"] if step["action"]["tool"] == "get_order"]
-    return [call["result"]["order_id"] for call in calls if call["success"]]
+    return [call["result"]["order_id"] for call in calls if call and call["success"]]
 
 
 def _greeting(visit: _Visit) -> None:
     results = {"en": visit.say("Hello!", "greeting"), "zh": visit.say("你好！", "greeting")}
     visit.check(
-        all(_is_free(each, "rule") and language_of(each["answer"]) == key for key, each in results.items()),
+        all(
+            _is_free(each, "rule") and language_of(each["answer"] or "") == key
+            for key, each in results.items()
+        ),
         "A rule answered in each language, with no model call.",
     )
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..core.errors import InputError
+from ..state.records import EffectRecord
 from .approvals import login
 from .records import AsJson, Target, Thread, is_database, opened_agent, opened_ledger, print_records
 from .support import console, print_json

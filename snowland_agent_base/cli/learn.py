@@ -62,10 +62,10 @@ def _seed(target: str, exchanges: Sequence["Exchange"], as_json: bool) -> None:
     from ..learning.rehearsal import seed
 
     with closing(load_agent(target)) as agent:
-        apprentice = apprentice_of(agent.wiring.rules)
+        apprentice = apprentice_of(getattr(agent.decision, "rules", ()))
         if apprentice is None:
             raise ConfigurationError(f"{target} has no apprentice: add agent.add_rule(Apprentice()).")
-        agent.wiring.check()
+        agent.check()
         if not apprentice.is_durable:
             raise ConfigurationError(
                 f"{target} keeps its lessons in memory, so they would be lost when this command ends. "

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -61,14 +61,14 @@ def opened_ledger(target: str) -> Iterator["Ledger"]:
         yield ledger
 
 
-def parsed_json(text: str, option: str) -> Any:
+def parsed_json(text: str, option: str) -> object:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{option} must be JSON: {error}.") from None
 
 
-def print_records(records: Sequence[Mapping[str, Any]], details: Sequence[str]) -> None:
+def print_records(records: Sequence[Mapping[str, object]], details: Sequence[str]) -> None:
     """A block for each, as a table would cut or fold the ids and arguments that people must read exactly."""
     for record in records:
         console.print(
@@ -79,12 +79,12 @@ def print_records(records: Sequence[Mapping[str, Any]], details: Sequence[str]) 
         console.print(f"    {text}", style="dim", soft_wrap=True)
 
 
-def _detail(key: str, value: Any) -> str:
-    if key.endswith("_at"):
+def _detail(key: str, value: object) -> str:
+    if key.endswith("_at") and isinstance(value, int | float):
         return datetime.fromtimestamp(min(value, 2**35)).astimezone().isoformat(" ", "seconds")
     return _line(value)
 
 
-def _line(value: Any) -> str:
+def _line(value: object) -> str:
     """With a line break, a customer's text could pose as another record."""
     return " ".join(shown(value).split())

@@ -143,7 +143,8 @@ def _folders(given: list[Path] | None) -> list[Path]:
 
 def _load(folders: list[Path] | None, embedding: str | None = None) -> SkillRegistry:
     """What is wrong with a skill is logged, so it goes to the error stream."""
-    found, model = _folders(folders), None
+    found = _folders(folders)
+    model = None
     if embedding:
         from ..llm import build_embedding
 

@@ -17,12 +17,12 @@ from ..core.text import printable
 console = Console(markup=False, emoji=False, highlight=False)
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     """Any value as text that is safe to print."""
     return printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
 
-def print_json(value: Any) -> None:
+def print_json(value: object) -> None:
     text = json.dumps(value, ensure_ascii=False, indent=2)
     print(text if printable(text) == text else json.dumps(value, indent=2))
 
@@ -44,7 +44,8 @@ def _import(source: str) -> ModuleType:
     if source.endswith(".py"):
         if not Path(source).is_file():
             raise ConfigurationError(f"There is no file {source}.")
-        folder, source = Path(source).resolve().parent, Path(source).stem
+        folder = Path(source).resolve().parent
+        source = Path(source).stem
     if sys.path[:1] != [str(folder)]:  # `snowland eval` loads its agent for every attempt.
         sys.path.insert(0, str(folder))
     try:

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 from rich.live import Live
@@ -15,9 +15,12 @@ from rich.table import Table
 from rich.text import Text
 
 from ..core.errors import ConfigurationError
-from ..state.records import Event
+from ..state.records import Event, Result
 from ..state.run import log
 from .support import console, load_object, shown
+
+if TYPE_CHECKING:
+    from ..agent import BaseAgent
 
 DEMO_AGENT = "snowland_agent_base.demo:build_agent"
 LABEL_WIDTH = 9
@@ -37,7 +40,7 @@ _STYLES = {
 }
 
 
-def load_agent(target: str) -> Any:
+def load_agent(target: str) -> "BaseAgent":
     from ..agent import BaseAgent
 
     agent = load_object(target)
@@ -58,7 +61,7 @@ def label(name: str) -> Text:
     return Text(name.rjust(LABEL_WIDTH), _STYLES.get(name, "dim"))
 
 
-def row(name: str, value: Any, style: str = "") -> None:
+def row(name: str, value: object, style: str = "") -> None:
     text = Text(shown(value), style)
     if console.is_terminal:
         console.print(_beside(name, text))
@@ -79,7 +82,7 @@ def _indented(text: str) -> str:
     return text.replace("\n", "\n" + " " * (LABEL_WIDTH + 2))
 
 
-def _detail(name: str, value: Any) -> None:
+def _detail(name: str, value: object) -> None:
     text = " ".join(shown(value)[: _DETAIL_CHARACTERS * 10].split())
     row(name, text if len(text) <= _DETAIL_CHARACTERS else f"{text[:_DETAIL_CHARACTERS]}...", "dim")
 
@@ -100,7 +103,8 @@ def own_screen() -> Iterator[list[str]]:
         if isinstance(stream, io.TextIOWrapper) and stream.errors != "replace":
             stream.reconfigure(errors="replace")  # Chinese must not crash a console that lacks it.
     warnings: list[str] = []
-    handler, propagated = _Collector(warnings.append), log.propagate
+    handler = _Collector(warnings.append)
+    propagated = log.propagate
     log.addHandler(handler)
     log.propagate = False
     try:
@@ -182,13 +186,15 @@ class TurnView:
         self._text = ""
 
     def _end_answer(self, answer: str) -> None:
-        is_printed, self._text, self._answered = self._text and self._live is None, "", True
+        is_printed = bool(self._text) and self._live is None
+        self._text = ""
+        self._answered = True
         if is_printed:
             console.out("")
         else:
             row("agent", answer)
 
-    def sum_up(self, result: dict[str, Any]) -> None:
+    def sum_up(self, result: Result) -> None:
         if result["answer"] is not None and not self._answered:
             row("agent", result["answer"])
         parts = (

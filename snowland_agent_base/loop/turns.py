@@ -3,10 +3,11 @@
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, cast
 
 from ..core.errors import describe
 from ..core.plain import as_text, plain
+from ..core.redacting import masked_fields
 from ..state.calls import Call
 from ..state.events import RunStatus
 from ..state.records import ApprovalRecord, Observation, Result
@@ -112,7 +113,9 @@ async def _end(run: Run) -> None:
 async def _save_ending(run: Run) -> None:
     recorder = run.session.recorder
     if recorder.listeners:
-        recorder.expect(_result_without_messages(run))
+        fields = {"result": _result_without_messages(run)}
+        shown = masked_fields("end", fields, run.redactors) if run.redactors else fields
+        recorder.expect(cast(Result, shown["result"]))
     await run.session.save()
 
 

@@ -9,6 +9,9 @@ into the outbox beforehand, under the name that the real ones will have: the log
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+import pydantic_core
 
 from ..core.errors import LedgerError
 from ..core.plain import JsonObject, new_id, plain, to_json
@@ -372,5 +375,13 @@ class SessionRecorder:
             own["message_count"] = len(self._thread.messages)
             own["result"] = result | {"messages": []}
         own["at"] = round(time.time(), 3)
-        stored: JsonObject = plain(own)
-        return stored
+        return _json_copy(own)
+
+
+def _json_copy(event: dict[str, object]) -> JsonObject:
+    """The package's own events are JSON already, and pydantic copies those many times faster than `plain`."""
+    copy: JsonObject | None = None
+    if event["type"] in _ALWAYS_STORED:
+        with suppress(ValueError):  # Such as for a lone surrogate.
+            copy = pydantic_core.from_json(pydantic_core.to_json(event))
+    return plain(event) if copy is None else copy

@@ -14,7 +14,7 @@ from ..state.run import Run, active_run, log
 from ..state.store import Effect
 from ..tools import ArgumentError, Invocation
 from ..tools.langchain import Interrupted
-from . import commands, effects, gates, questions, receipts
+from . import effects, gates, questions, receipts
 from .delegation import SubAgent
 from .outcomes import capped, forget_reads, outcome_of, refusal
 
@@ -132,8 +132,6 @@ def _as_passed(run: Run, call: Call, first: Invocation, passed: ToolCall) -> Inv
 
 async def _through_gates(run: Run, call: Call, invocation: Invocation) -> Observation:
     outcome = await gates.check(run, call, invocation)
-    if outcome is None and invocation.writes:
-        outcome = await commands.objection(run, call)
     if outcome is None:
         work = _execute(run, call, invocation)
         outcome = await (run.tracer.tool(run, work, call) if run.tracer else work)

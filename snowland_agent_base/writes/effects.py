@@ -6,7 +6,7 @@ from ..state.records import Observation, failed
 from ..state.run import Run
 from ..state.store import Write
 from ..tools import Invocation, Tool
-from . import settling
+from . import commands, settling
 from .outcomes import capped, outcome_of, status_of
 
 
@@ -52,7 +52,8 @@ async def perform_once(run: Run, call: Call, invocation: Invocation) -> Observat
         earlier = await session.io(ledger.get, key)
         invocation.is_in_doubt = earlier is not None and earlier.status in ("started", "unknown")
     with settling.running(invocation):
-        await _claim(run, call, invocation)
+        if objection := await _claim(run, call, invocation):
+            return objection
         observation = await _perform_claimed(run, invocation)
     observation["result"] = capped(observation["result"])
     status, error = status_of(observation)
@@ -65,17 +66,20 @@ async def perform_once(run: Run, call: Call, invocation: Invocation) -> Observat
     return noted(run, key, observation)
 
 
-async def _claim(run: Run, call: Call, invocation: Invocation) -> None:
+async def _claim(run: Run, call: Call, invocation: Invocation) -> Observation | None:
     """Store the call, so that whoever continues the turn knows what to look for, then mark it started."""
     session = run.session
     was_claimed = isinstance(call.state, Claimed)
     call.claim(invocation.key, "idempotent" if invocation.effect == "idempotent" else "write")
     await session.save()
+    if objection := await commands.objection(run, call, invocation):
+        return objection
     if run.is_aborted:
         if not was_claimed:
             call.unclaim()
         raise Aborted
     await session.io(session.store.effects.claim, session.lease(), write_of(run, call, invocation.key))
+    return None
 
 
 async def _perform_claimed(run: Run, invocation: Invocation) -> Observation:

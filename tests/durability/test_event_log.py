@@ -206,6 +206,32 @@ def test_a_command_outlives_the_worker(worker, paid, command, at):
     assert said.count("wait") == (command == "steer")
 
 
+def test_an_abort_is_heard_in_the_last_moment_before_a_claim(worker, paid):
+    there = worker()
+    saves = []
+
+    def after(write):
+        saves.append(write)
+        if len(saves) == 2:  # The first stores the message, and the second the call.
+            assert there.runs.abort("t", "r")
+
+    result = intercept(worker(), after=after).runs.start("pay", thread_id="t", run_id="r").outcome.result(30)
+    assert (result["success"], paid, [write["status"] for write in result["writes"]]) == (
+        False,
+        [],
+        ["withdrawn"],
+    )
+
+
+def test_a_streams_own_steering_stops_a_write_too(make_agent, watch, paid):
+    agent = make_agent(model, tools=[Tool("pay", lambda order: paid.append(order), effect="write")])
+    said = ["wait"]
+    _, result = watch(
+        agent, "pay", lambda stream, e: e["type"] == "model" and said and stream.steer(said.pop())
+    )
+    assert (result["answer"], paid) == ("Heard wait.", [])
+
+
 def test_steering_that_comes_too_late_is_a_turn_of_its_own(make_agent):
     agent = make_agent(model)
     runs = agent.runs

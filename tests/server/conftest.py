@@ -6,7 +6,7 @@ import pytest
 from snowland_agent_base import BaseAgent, GraphAgent, Tool, current_run
 from snowland_agent_base.testing import FakeChatModel
 
-from .support import Client, authenticate, on_fastapi, on_flask, shopkeeper
+from .support import Client, authenticate, on_fastapi, shopkeeper
 
 
 class Shop:
@@ -46,14 +46,15 @@ def shop_agent(build, shop):
     return make
 
 
-@pytest.fixture(params=[on_fastapi, on_flask], ids=["fastapi", "flask"])
-def framework(request):
-    return request.param
+@pytest.fixture
+def framework():
+    """Flask serves the same application, so only the tests marked `both_frameworks` try its adapter."""
+    return on_fastapi
 
 
 @pytest.fixture
 def serve(framework, shop_agent, shop):
-    """serve(agent=the shop's, **options) -> a client, once for each framework."""
+    """serve(agent=the shop's, **options) -> a client of a real socket."""
     with ExitStack() as stack:
 
         def start(agent=None, check=authenticate, **options):

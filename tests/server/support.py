@@ -6,6 +6,7 @@ import threading
 from contextlib import contextmanager
 
 import httpx
+import pytest
 
 from snowland_agent_base.server import Principal, create_app, create_blueprint
 from snowland_agent_base.testing import tool_call
@@ -74,6 +75,9 @@ def on_flask(agent, check, prefix=None, **options):
         blueprint.drain()
         server.shutdown()
         server.server_close()
+
+
+both_frameworks = pytest.mark.parametrize("framework", [on_fastapi, on_flask], ids=["fastapi", "flask"])
 
 
 class Client(httpx.Client):

@@ -11,9 +11,10 @@ from snowland_agent_base.testing import tool_call
 from tests.support.conditions import until
 from tests.support.model_server import ModelServer
 
-from .support import Client, authenticate, kinds, on_flask, on_uvicorn
+from .support import Client, authenticate, both_frameworks, kinds, on_flask, on_uvicorn
 
 
+@both_frameworks
 def test_a_conversation_goes_on_in_its_thread(serve, shop_agent, agent_class):
     client = serve(shop_agent(agent_class))
     first = client.chat("你好")
@@ -96,6 +97,7 @@ def test_a_faulty_authenticate_lets_nobody_in(serve, check):
     assert serve(check=check).get("/v1/me").status_code == 500
 
 
+@both_frameworks
 def test_authenticate_may_be_async(serve):
     async def check(headers):
         return Principal(7, "approver") if headers.get("x-KEY") == "k" else None
@@ -104,6 +106,7 @@ def test_authenticate_may_be_async(serve):
     assert (me["user_id"], me["roles"]) == ("7", ["approver"])
 
 
+@both_frameworks
 def test_an_approver_edits_a_refund(serve, shop):
     client = serve()
     paused = client.chat("refund please", "t")
@@ -186,6 +189,7 @@ def test_errors_carry_a_request_id_and_no_internals(serve, shop_agent, debug, ca
         assert ("SECRET" in json.dumps(seen)) == debug
 
 
+@both_frameworks
 def test_bad_bodies_are_refused_by_name(serve):
     client = serve(max_body_bytes=200_000)
     bodies = [

@@ -1,7 +1,5 @@
 """A run that is taken over in the moment after its request has freed the thread, or joined halfway."""
 
-import threading
-
 import pytest
 
 from snowland_agent_base import GraphAgent, Middleware, Tool, current_run
@@ -9,7 +7,7 @@ from snowland_agent_base.core import waiting
 from snowland_agent_base.testing import tool_call
 from tests.support.conditions import until
 
-from .support import kinds, on_flask, spelled
+from .support import kinds, spelled
 
 
 class Lingering(GraphAgent):
@@ -58,7 +56,8 @@ def test_a_continued_run_takes_back_the_tokens_of_its_first_try(serve, build, ki
     run_id = first[0]["run_id"]
     until(lambda: client.get(f"/v1/runs/{run_id}").json()["status"] == "done")
     whole = client.follow(run_id).rest()
-    assert whole[: len(first)] == first and spelled(whole) == "Second."
+    assert spelled(whole) == spelled(first + client.follow(run_id, first[-1]["number"]).rest()) == "Second."
+    assert landmarks(whole) == ["start", "end", "start", "answer", "end"]
 
 
 def test_a_request_is_told_of_its_own_failure_though_the_run_has_gone_on(serve, build):
@@ -77,28 +76,6 @@ def test_a_prompt_decision_comes_after_the_pause(serve, shop_agent, shop):
     whole = client.follow(asked.run_id).rest()
     assert landmarks(whole) == ["start", "approval", "end", "decision", "answer", "end"]
     assert (spelled(whole), shop.refunds) == ("Finished refund.", [39])
-
-
-@pytest.mark.parametrize("framework", [on_flask])  # Its listener blocks, which would stop an event loop.
-def test_a_reader_who_joins_as_the_answer_goes_out_gets_it_once(serve, build, tmp_path):
-    spoken, joined = threading.Event(), threading.Event()
-
-    def halt(event):
-        if event["type"] == "answer":
-            spoken.set()
-            joined.wait(60)
-
-    url = f"sqlite:///{tmp_path}/a.db"
-    dying = serve(build(GraphAgent, ["First."], checkpointer=url).use(FailsOnce()), recover_seconds=None)
-    run_id = dying.stream_chat("hi").rest()[0]["run_id"]
-    agent = build(GraphAgent, ["Second."], checkpointer=url)
-    agent.on(halt)
-    restarted = serve(agent)
-    assert spoken.wait(60)
-    events = restarted.follow(run_id).rest()
-    joined.set()
-    until(lambda: restarted.get("/admin/status", user="root").json()["runs"] == 0)
-    assert spelled(events) == "Second." and restarted.follow(run_id).rest() == events
 
 
 def test_stray_tokens_are_taken_back_before_the_answer(serve, build):

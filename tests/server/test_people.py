@@ -20,13 +20,7 @@ from snowland_agent_base.server import Principal, create_app
 from snowland_agent_base.server import service as service_module
 from tests.support.conditions import until
 
-from .support import authenticate, on_fastapi, shopkeeper
-
-
-@pytest.fixture
-def framework():
-    """The routes are the same on Flask, which the other files try."""
-    return on_fastapi
+from .support import Client, authenticate, both_frameworks, on_flask, shopkeeper
 
 
 def pages(client, path, **options):
@@ -199,6 +193,36 @@ def test_the_overview_is_every_workers_and_outlasts_them(serve, shop_agent, data
     assert (stats["waiting_threads"], stats["pending_approvals"], stats["complete"]) == (1, 1, True)
 
 
+def test_settlements_are_listed_and_shown_beside_a_repeat(serve, build):
+    def refund(order: str, amount: float):
+        raise TimeoutError
+
+    client = serve(build(GraphAgent, shopkeeper, tools=[refund], approval_tools=["refund"]))
+    for user in ("ann", "bob"):
+        client.decide(client.chat("refund", user=user)["approvals"][0])
+    [[first], [second]] = pages(client, "/admin/effects?limit=1", user="root")
+    assert client.get("/admin/effects?user_id=bob", user="root").json() == [second]
+    assert client.post(f"/admin/effects/{first['id']}", {"happened": True}, user="root").status_code == 200
+    [settled] = client.get("/admin/settlements", user="root").json()
+    assert (settled["id"], settled["settled_by"]) == (first["id"], "root")
+    again = client.chat("refund")
+    [approval] = client.chat("yes", again["thread_id"])["approvals"]
+    earlier = client.get(f"/v1/approvals/{approval['id']}", user="mia").json()["earlier_writes"]
+    assert [(write["id"], write["status"]) for write in earlier] == [(first["id"], "done")]
+    assert client.get("/admin/notifications", user="root").json() == []
+    assert client.post("/admin/notifications/x/resend", user="root").status_code == 404
+
+
+def test_flasks_own_context_reaches_authenticate(shop_agent):
+    import flask
+
+    with (
+        on_flask(shop_agent(), lambda headers: Principal(flask.request.args["as"])) as url,
+        Client(url) as client,
+    ):
+        assert client.get("/v1/me?as=eve").json()["user_id"] == "eve"
+
+
 def test_an_admin_exports_and_erases_a_user(serve):
     client = serve()
     run_id = client.chat("my address", "t")["run_id"]
@@ -241,6 +265,7 @@ def test_one_user_cannot_take_the_whole_worker(serve, shop):
     assert all(stream.rest() for stream in streams)
 
 
+@both_frameworks
 def test_only_named_sites_may_call_from_a_browser(serve, shop_agent):
     client = serve(origins=["https://Shop.example/"])
     asking = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization"}

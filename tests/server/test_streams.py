@@ -19,7 +19,7 @@ from snowland_agent_base.store import event_log
 from snowland_agent_base.testing import FakeChatModel
 from tests.support.conditions import until
 
-from .support import authenticate, kinds, shopkeeper, spelled
+from .support import authenticate, both_frameworks, kinds, shopkeeper, spelled
 
 TOKENS = ("token", "retract")
 
@@ -58,6 +58,7 @@ def test_a_run_outlives_its_socket_and_replays_what_was_missed(serve, shop_agent
     assert len(shop.lookups) == 1
 
 
+@both_frameworks
 def test_a_customer_hears_of_the_decision_without_asking(serve):
     client = serve(heartbeat_seconds=0.02)
     asked = client.stream_chat("refund").rest()
@@ -145,6 +146,7 @@ class Failing(Middleware):
         return await proceed(text)
 
 
+@both_frameworks
 def test_a_worker_that_starts_continues_runs_that_died(serve, shop_agent, shop, tmp_path):
     url = f"sqlite:///{tmp_path}/a.db"
     dying = serve(shop_agent(checkpointer=url).use(Failing(1)), recover_seconds=None)
@@ -272,6 +274,7 @@ def test_text_cannot_forge_an_event(serve, build):
     assert (spelled(events), kinds(events).count("end"), kinds(events).count(forged)) == (forged, 1, 1)
 
 
+@both_frameworks
 def test_a_reader_that_stalls_holds_up_nothing_and_is_counted(serve, build):
     chatter = {"chatter": lambda: [current_run().emit("note", text="x" * 50_000) for _ in range(200)] and 1}
     agent = build(GraphAgent, [{"tool": "chatter"}, "Done."], tools=chatter)
@@ -286,6 +289,7 @@ def test_a_reader_that_stalls_holds_up_nothing_and_is_counted(serve, build):
     assert len(json.dumps(replay)) < 1_100_000 and replay[-1]["result"]["answer"] == "Done."
 
 
+@both_frameworks
 def test_open_streams_are_limited_and_freed(serve):
     client = serve(max_streams=1, heartbeat_seconds=0.02)
     run_id = client.chat("refund")["run_id"]

@@ -55,6 +55,7 @@ class Approval(ApprovalSummary):
 class ApprovalCase(Approval):
     messages: list[Message]
     parameters: JsonObject | None
+    earlier_writes: list[JsonObject]
 
 
 class Result(Answer):

@@ -56,6 +56,7 @@ async def approval(caller: Authenticated, id: str) -> Response:
         "messages": caller.staff_view.messages(thread["messages"]) if thread else [],
         "description": tool and tool.description,
         "parameters": tool and tool.parameters,
+        "earlier_writes": await waiting.call(agent.earlier_writes, record["id"]),
     }
     return json_response(_shown(caller, [record])[0] | case)
 

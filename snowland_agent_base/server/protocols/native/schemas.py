@@ -119,20 +119,20 @@ class Paged(Query):
     after: Annotated[str, Field(max_length=2000)] | None = None
 
 
-class EffectFilter(Query):
+class EffectFilter(Paged):
     thread_id: Id | None = None
     user_id: Id | None = None
     tool: Id | None = None
+    limit: Annotated[int, Field(ge=1, le=10_000)] = 1000
 
 
-class ApprovalFilter(Paged, EffectFilter):
+class ApprovalFilter(EffectFilter):
     """`mine` keeps the requests that your roles may decide."""
 
     status: Literal["pending", "decided", "approved", "rejected", "expired", "withdrawn"] = "pending"
     approver: Id | None = None
     search: Annotated[str, Field(max_length=200)] | None = None
     mine: bool = False
-    limit: Annotated[int, Field(ge=1, le=10_000)] = 1000
 
 
 class InboxFilter(Paged):
