@@ -12,7 +12,7 @@ from pathlib import Path
 
 from opencc import OpenCC
 
-from snowland_agent_base import KnowledgeBase
+from snowland_agent_base import KnowledgeBase, build_embedding
 
 
 def report(name: str, base: KnowledgeBase, questions: list[tuple[str, str]]) -> None:
@@ -30,13 +30,9 @@ def report(name: str, base: KnowledgeBase, questions: list[tuple[str, str]]) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--embedding", help="a sentence-transformers model")
+    parser.add_argument("--embedding", help="a name for build_embedding, such as local:MODEL")
     options = parser.parse_args()
-    embedding = None
-    if options.embedding:
-        from snowland_agent_base import LocalEmbeddings
-
-        embedding = LocalEmbeddings(model=options.embedding)
+    embedding = build_embedding(options.embedding) if options.embedding else None
     for language in ("en", "zh"):
         lines = (options.data / "xquad" / f"{language}.jsonl").read_text(encoding="utf-8").splitlines()
         paragraphs = {str(number): json.loads(line) for number, line in enumerate(lines)}

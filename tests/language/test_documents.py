@@ -163,6 +163,7 @@ def test_merged_cells_two_header_rows_units_and_totals(tmp_path):
             ",2025,,2026,\nItem,Old,New,Old,New\nLamp,1,2,3,4",
             "Item=Lamp; 2025 Old=1; 2025 New=2; 2026 Old=3; 2026 New=4",
         ),
+        ("```csv\nItem,Fee,Days\nLamp,1,2\n```\n", "Item=Lamp; Fee=1; Days=2"),
         ("Item,2025,2026\nLamp,12,14", "Item=Lamp; 2025=12; 2026=14"),
         ("Item,Fee,Days\nMembers,,\nLamp,1,2\nGuests,,\nLamp,3,4", "Members; Item=Lamp; Fee=1; Days=2"),
         ("Item,Fee,Days\nLamp,free,none\nMug,1,2\nPan,3,4", "Item=Lamp; Fee=free; Days=none"),

@@ -51,6 +51,7 @@ MEANT = {
 }
 MEANT |= {"$12,50": "12.50", "40": "40", "it was $40": "40"}
 UNCLEAR = ["50分", "I bought it 3 days ago", "1.200 euros", "half of $40", "20 or 30", "for 2 kettles", "-5"]
+UNCLEAR += ["30 of the $100", "30 out of $100"]
 
 
 @pytest.mark.parametrize("slot", NUMBER_SLOTS)

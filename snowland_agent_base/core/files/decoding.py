@@ -1,6 +1,7 @@
 """From a path to text, whichever editor or spreadsheet saved it."""
 
 import os
+import re
 import stat
 
 from ..errors import InputError
@@ -36,6 +37,12 @@ def read_bytes(path: FilePath, max_bytes: int = MAX_BYTES) -> bytes:
 
 def read_text(path: FilePath, max_bytes: int = MAX_BYTES) -> str:
     return decode(read_bytes(path, max_bytes), path)
+
+
+def without_fence(text: str) -> str:
+    """What was pasted from a chat, less the Markdown fence around it. Lines keep their numbers."""
+    fenced = re.fullmatch(r"(\s*+)```\w*(\n.*\n)```\s*", text, re.DOTALL)
+    return fenced[1] + fenced[2] if fenced else text
 
 
 def decode(data: bytes, name: object) -> str:

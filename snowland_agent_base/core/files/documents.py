@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import InputError
+from .decoding import without_fence
 
 MAX_DEPTH = 64
 # What aliases may add to a document, in characters, when each is counted as a copy.
@@ -43,7 +44,7 @@ def load_yaml(text: str, name: object, *, first_line: int = 1) -> Any:
     import yaml
 
     try:
-        events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        events = yaml.parse(without_fence(text), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         return _Builder(events, name, first_line).document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
@@ -55,6 +56,8 @@ def load_yaml(text: str, name: object, *, first_line: int = 1) -> Any:
             problem = "the line is indented with a tab; indent with spaces, not tabs"
         elif "\t" in "".join(text.split("\n")[line : line + 1]):
             problem += "; use spaces, not tabs"
+        elif ":\xa0" in text:
+            problem += "; a colon is followed by a no-break space, where YAML needs a plain one"
     except (yaml.YAMLError, UnicodeError):
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
         line = text.count("\n", 0, found.start() if found else 0)

@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 
 from ..errors import InputError
 from ..text import normalize
-from .decoding import FilePath, decode, read_bytes
+from .decoding import FilePath, decode, read_bytes, without_fence
 from .grids import MAX_TITLE_ROWS, SAMPLE, Cells, delimited_rows, likely_separators
 from .workbooks import workbook_sheets
 
@@ -25,7 +25,7 @@ def read_records(path: FilePath) -> list[Record]:
     if data.startswith(b"PK\x03\x04"):
         sheets = workbook_sheets(data, path, across=True)
         return [record for title, rows in sheets for record in _records(rows, f"{path}, sheet {title}")]
-    text = decode(data, path)
+    text = without_fence(decode(data, path))
     separator = max(likely_separators(text), key=lambda mark: _regularity(text, mark))
     return list(_records(list(delimited_rows(text, separator, path)), str(path)))
 
@@ -43,6 +43,9 @@ def _records(rows: list[Cells], name: str) -> Iterator[Record]:
         return
     width = max(len(cells) for _, cells in rows[:MAX_TITLE_ROWS])
     grid = [cells + [""] * (width - len(cells)) for _, cells in rows]
+    if all(map(_is_note, grid)):
+        yield f"{name}, line {rows[0][0]}", [("", cells[0]) for cells in grid]  # A cover sheet, or notes.
+        return
     top, bottom = _header_rows(grid)
     if width > 2 and _looks_like_data(grid[top], grid[bottom:][:MAX_TITLE_ROWS]):
         raise InputError(
@@ -65,6 +68,8 @@ def _records(rows: list[Cells], name: str) -> Iterator[Record]:
             section = [("", cells[0])]
             if at + 1 == len(grid) or _is_note(grid[at + 1]):
                 yield where, section
+        elif width > 2 and _is_note(cells):
+            yield where, [("", cells[0])]
         else:
             yield where, [*section, *_labelled(cells, labels), *units]
 
@@ -161,4 +166,7 @@ def _labels(header: list[list[str]]) -> list[str]:
                 upper[at] = upper[at - 1]
     if len(rows) > 1 and _UNIT.match(normalize(rows[-1][0])):
         rows[-1][0] = ""
-    return [" ".join(dict.fromkeys(filter(None, column))) for column in zip(*rows, strict=False)]
+    return [
+        " ".join(dict.fromkeys(cell for cell in column if cell.strip("-/")))
+        for column in zip(*rows, strict=False)
+    ]

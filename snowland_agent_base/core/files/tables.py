@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..text import normalize
-from .decoding import MAX_BYTES, FilePath, decode, read_bytes
+from .decoding import MAX_BYTES, FilePath, decode, read_bytes, without_fence
 from .grids import MAX_TITLE_ROWS, SAMPLE, Cells, delimited_rows, likely_separators
 from .workbooks import workbook_sheets
 
@@ -47,7 +47,7 @@ def read_table(
         return table.from_workbook(data)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is an old or password-protected Excel file. Save it as plain xlsx or CSV.")
-    text = decode(data, path)
+    text = without_fence(decode(data, path))
     if not text.strip():
         raise InputError(f"{path} is empty.")
     if Path(path).suffix.lower() in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text):

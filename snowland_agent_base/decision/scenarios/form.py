@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ...core import waiting
 from ...core.text import normalize
 from ...perception import Perception
+from ...perception.amounts import Quantity
 from ...state.run import Run
 from . import replies
 from .slots import MAX_MENTIONS, Mention, Slot, group_mentions, remainder, settle
@@ -108,15 +109,26 @@ class Form:
         for name, slot in self.slots.items():
             own = islice(slot.mentions(heard, name == asked), MAX_MENTIONS + 1)
             found += [mention for mention in own if mention[2:] not in taken]
+        if any(_may_be_the_amount(each, heard, found) for each in heard.quantities if found):
+            return [mention for mention in found if self.slots[mention.slot].purpose != "money"]
         return found
+
+
+def _may_be_the_amount(quantity: Quantity, heard: Heard, mentions: list[Mention]) -> bool:
+    """A number that no slot took, such as the 30 in "I paid $100, refund 30 of it"."""
+    is_pronoun = heard.text[quantity.start : quantity.end].lower() in ("one", "一")
+    return quantity.kind != "time" and not is_pronoun and not _is_taken(quantity, mentions)
+
+
+def _is_taken(quantity: Quantity, mentions: list[Mention]) -> bool:
+    return any(mention.start < quantity.end and quantity.start < mention.end for mention in mentions)
 
 
 def _has_stray_number(heard: Heard, mentions: list[Mention]) -> bool:
     """An amount in words counts too: "refund fifty dollars" must not fall back on the whole price."""
     if _has_digit(remainder(heard.text, mentions)):
         return True
-    amounts = (each for each in heard.quantities if each.kind == "money")
-    return any(not any(m.start < each.end and each.start < m.end for m in mentions) for each in amounts)
+    return any(each.kind == "money" and not _is_taken(each, mentions) for each in heard.quantities)
 
 
 def _rules_out(heard: Heard, mentions: list[Mention]) -> bool:
