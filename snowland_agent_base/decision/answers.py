@@ -171,7 +171,8 @@ def _circumstances(run: Run, question: str) -> bytes | None:
     # These name the conversation or follow from the question, and the model is not shown them.
     told = {k: v for k, v in added if k not in ("thread_id", "user_id", "intent", "confidence", "entities")}
     # A greeting may have been answered with an offer, to which the question then refers.
-    greetings, asked = [], False
+    greetings = []
+    asked = False
     for message in run.thread.messages:
         asked = question_key(message["content"]) == question if message["role"] == "user" else asked
         if not asked and message["role"] != "user":

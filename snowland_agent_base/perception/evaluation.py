@@ -60,11 +60,14 @@ class Evaluation:
 
     def curve(self) -> list[Point]:
         """From the highest threshold to the lowest."""
-        points, answered, right = [], 0, 0
+        points = []
+        answered = 0
+        right = 0
         ordered = sorted((g for g in self.guesses if g.intent != UNKNOWN), key=lambda g: -g.confidence)
         for threshold, tied in groupby(ordered, lambda guess: guess.confidence):
             for guess in tied:
-                answered, right = answered + 1, right + guess.right
+                answered = answered + 1
+                right = right + guess.right
             points.append(Point(threshold, answered / len(self.guesses), right / answered))
         return points
 

@@ -91,7 +91,8 @@ class Vocabulary:
         kinds = np.repeat(np.arange(len(document)), [len(kind) for kind in document])
         # A fixed order makes the sums the same in every process.
         order = np.lexsort((kinds, positions))
-        positions, kinds = positions[order], kinds[order]
+        positions = positions[order]
+        kinds = kinds[order]
         values = self.idf[positions]
         lengths = np.sqrt(np.bincount(kinds, values * values, len(document)))
         values = values * _WEIGHTS[kinds] / lengths[kinds]

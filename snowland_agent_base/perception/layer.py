@@ -79,7 +79,8 @@ class PerceptionLayer:
         self._adopt(_learn(intents, out_of_scope, embedding))
 
     def _adopt(self, classifier: "Classifier | None") -> None:
-        self._classifier, self._threshold = classifier, 0.0
+        self._classifier = classifier
+        self._threshold = 0.0
         if classifier and self._precision is not None:
             self._threshold, shown = classifier.calibration.threshold(self._precision)
             if not shown:
@@ -146,8 +147,9 @@ class PerceptionLayer:
         """The intent's `intent_keywords`, in the form in which they are compared."""
         return list(self._keywords.by_intent.get(intent, ()))
 
-    def perceive(self, text: str) -> dict[str, Any]:
-        entities = self.extract_entities(text)
+    def perceive(self, text: str, *, today: date | None = None) -> dict[str, Any]:
+        """The message's `text`, `language`, `intent`, `confidence` and `entities`."""
+        entities = self.extract_entities(text, today=today) if today else self.extract_entities(text)
         intent, confidence = self._decide(text)
         return {
             "text": text,
@@ -247,7 +249,9 @@ def _amounts(message: str, narrowed: str, matched: list[Span]) -> Iterator[tuple
 
 def _without_overlaps(matched: list[Span], named: list[Span], length: int) -> list[Span]:
     """A longer match beats a shorter, so "1001" is no amount inside "A1001"; any match beats spaCy."""
-    taken, kept, places = bytearray(length), [], set()
+    taken = bytearray(length)
+    kept = []
+    places = set()
     for spans in (sorted(matched, key=lambda span: span.start - span.end), named):
         for span in spans:
             # Two patterns may well describe the same text.

@@ -72,7 +72,8 @@ def _slips(word: str) -> Iterator[str]:
     """What was meant if a letter, other than the first, was added, dropped or swapped with the next."""
     if 4 <= len(word) <= 20 and word.isascii():
         for at in range(1, len(word)):
-            head, tail = word[:at], word[at:]
+            head = word[:at]
+            tail = word[at:]
             yield head + tail[1:]
             yield head + tail[1:2] + tail[0] + tail[2:]
             yield from (head + letter + tail for letter in ascii_lowercase)

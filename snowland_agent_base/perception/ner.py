@@ -43,7 +43,8 @@ class Pipeline:
             return self.entities(text)
         except ConfigurationError as error:
             with self._lock:
-                reported, self._reported = self._reported, True
+                reported = self._reported
+                self._reported = True
             if not reported:
                 log.warning("%s Intents and patterns work without it.", error)
             return []

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 
 from .evaluation import Point
 
-_COLUMNS, _ROWS = 61, 11
-_WIDTH, _HEIGHT, _MARGIN = 640, 400, 60
+_COLUMNS = 61
+_ROWS = 11
+_WIDTH = 640
+_HEIGHT = 400
+_MARGIN = 60
 
 
 def _floor(curve: Sequence[Point]) -> float:
@@ -41,9 +44,11 @@ def as_svg(curve: Sequence[Point], chosen: Point | None) -> str:
         return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{text}</text>'
 
     parts = [label(_WIDTH / 2, 30, "Precision against coverage"), label(_WIDTH / 2, _HEIGHT - 15, "Coverage")]
-    (left, top), (right, bottom) = place(0, 1), place(1, floor)
+    (left, top) = place(0, 1)
+    (right, bottom) = place(1, floor)
     for step in range(6):
-        coverage, precision = step / 5, floor + (1 - floor) * step / 5
+        coverage = step / 5
+        precision = floor + (1 - floor) * step / 5
         x, y = place(coverage, precision)
         parts.append(f'<path d="M{x:.1f} {top}V{bottom}M{left} {y:.1f}H{right}" stroke="#ddd"/>')
         parts += [label(x, bottom + 20, f"{coverage:.0%}"), label(left - 8, y + 4, f"{precision:.0%}", "end")]

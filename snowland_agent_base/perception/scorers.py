@@ -40,7 +40,8 @@ class WordScorer:
 
         # A message with no known word belongs to no intent, however few intents there are.
         matrix = vstack([matrix, csr_matrix((1, matrix.shape[1]))], format="csr")
-        table, bias = np.zeros((intent_count, matrix.shape[1]), np.int16), np.zeros(intent_count)
+        table = np.zeros((intent_count, matrix.shape[1]), np.int16)
+        bias = np.zeros(intent_count)
         for intent in range(intent_count):
             weights, bias[intent] = _separate(matrix, np.append(labels == intent, False))
             table[intent] = np.rint(weights / _STEP)
@@ -64,7 +65,8 @@ def _separate(matrix: Any, members: Array) -> tuple[Array, float]:
         chosen[-1] = True
         svm = LinearSVC(C=2, tol=0.1, dual=True, random_state=0)
         svm.fit(matrix[chosen], members[chosen], sample_weight=importance[chosen])
-        weights, offset = svm.coef_[0], float(svm.intercept_[0])
+        weights = svm.coef_[0]
+        offset = float(svm.intercept_[0])
         if chosen.all():
             break
         chosen = members | (matrix @ weights + offset > -1.03)
@@ -88,7 +90,8 @@ class MeaningScorer:
     def fit(cls, vectors: Array, labels: Array, intent_count: int) -> Self:
         from scipy.linalg import solve
 
-        centre, axes = vectors.mean(0), _telling_axes(vectors, labels)
+        centre = vectors.mean(0)
+        axes = _telling_axes(vectors, labels)
         examples = _stretched(vectors - centre, axes)
         # Some models put all texts close together, so distances are measured against the examples' own.
         spread = np.array(max(np.sqrt(examples.var(0).sum()), 1e-3), np.float32)
@@ -140,15 +143,14 @@ def _regression(points: Array, labels: Array, intent_count: int) -> tuple[Array,
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
-    slopes, offsets = (
-        np.zeros((points.shape[1], intent_count), np.float32),
-        np.zeros(intent_count, np.float32),
-    )
+    slopes = np.zeros((points.shape[1], intent_count), np.float32)
+    offsets = np.zeros(intent_count, np.float32)
     present = np.unique(labels[labels >= 0])
     if len(present) > 2:  # With fewer, the kernel is enough.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")
             fitted = LogisticRegression(C=25, max_iter=60).fit(points[labels >= 0], labels[labels >= 0])
-        slopes[:, present], offsets[present] = fitted.coef_.T / 10, fitted.intercept_ / 10
+        slopes[:, present] = fitted.coef_.T / 10
+        offsets[present] = fitted.intercept_ / 10
     return slopes, offsets

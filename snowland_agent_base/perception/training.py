@@ -20,7 +20,8 @@ from .scorers import MeaningScorer, WordScorer, sparse_matrix
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
 
-_MAX_FEATURES, _MAX_WEIGHTS = 500_000, 100_000_000
+_MAX_FEATURES = 500_000
+_MAX_WEIGHTS = 100_000_000
 _FOLDS = 5
 # More held-out messages than these would cost time and barely move the threshold.
 _ENOUGH_HELD_OUT = 6_000
@@ -69,7 +70,8 @@ class _Data:
         self.embedded = None if embedding is None else embed(embedding, texts)
 
     def fit(self, rows: Array) -> Model:
-        labels, count = self.labels[rows], self.intent_count
+        labels = self.labels[rows]
+        count = self.intent_count
         seen: list[set[str]] = [set() for _ in range(count)]
         for row in np.flatnonzero(rows & (self.labels >= 0)):
             seen[self.labels[row]] |= self.words[row]
@@ -78,7 +80,8 @@ class _Data:
 
     def hold_out(self, rows: Array) -> tuple[Array, Array]:
         """Fit without `rows`; for each of them, give the confidence and whether the intent was right."""
-        model, numbers = self.fit(~rows), np.flatnonzero(rows)
+        model = self.fit(~rows)
+        numbers = np.flatnonzero(rows)
         embedded = None if self.embedded is None else self.embedded[rows]
         scores = model.scores([self.vectors[row] for row in numbers], embedded)
         best = scores.argmax(1)
@@ -88,7 +91,8 @@ class _Data:
 
 def _calibrate(data: _Data, examples: Sequence[Example]) -> Calibration:
     row = np.arange(len(data.labels))
-    own, in_scope = row < len(examples), data.labels >= 0
+    own = row < len(examples)
+    in_scope = data.labels >= 0
     rounds = int(np.clip(np.ceil(_FOLDS * _ENOUGH_HELD_OUT / (own & in_scope).sum()), 2, _FOLDS))
     folds = np.where(in_scope, -1, row % rounds)  # Out-of-scope messages are scarce, so each gets its turn.
     first: dict[str, int] = {}
@@ -97,7 +101,8 @@ def _calibrate(data: _Data, examples: Sequence[Example]) -> Calibration:
             # Lookalikes share a fold, or they would vouch for each other.
             form = gist(examples[number].text) or wording(examples[number].text)
             folds[number] = first.setdefault(form, len(first) % _FOLDS)
-    confidence, right = np.zeros(len(row)), np.zeros(len(row), bool)
+    confidence = np.zeros(len(row))
+    right = np.zeros(len(row), bool)
     for fold in range(rounds):
         if (rows := folds == fold).any():
             confidence[rows], right[rows] = data.hold_out(rows)

@@ -61,7 +61,8 @@ def _mend(lines: list[str]) -> list[tuple[int, str]]:
     notes = []
     index = 0
     while index < len(lines):
-        start, index = index, index + 1
+        start = index
+        index = index + 1
         if _indent_with_spaces(lines, start):
             notes.append((start, "Indent with plain spaces."))
         if not (entry := _ENTRY.match(lines[start])):

@@ -9,11 +9,16 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..core.redacting import masked
 from ..core.text import language_of
 from ..retrieval import unit_vectors
+
+if TYPE_CHECKING:
+    from langchain_core.embeddings import Embeddings
+
+    from ..retrieval.ranking import Scores
 
 _SMALL_TALK = {
     "en": """
@@ -37,20 +42,20 @@ _LEAST_SPREAD = 0.02
 class Closeness:
     """One value for each skill. The last two are in standard deviations."""
 
-    cosines: Any
-    deviations: Any  # How much nearer the skill is to the message than to small talk.
-    lead: Any  # How much nearer the message is to the skill than to any small talk.
+    cosines: Scores
+    deviations: Scores  # How much nearer the skill is to the message than to small talk.
+    lead: Scores  # How much nearer the message is to the skill than to any small talk.
 
 
 class Meanings:
     """The vectors of the skills' summaries. Each text is embedded once, however the registry changes."""
 
-    def __init__(self, embedding: Any) -> None:
+    def __init__(self, embedding: Embeddings) -> None:
         self._embedding = embedding
         self._lock = threading.Lock()
-        self._vectors: dict[str, Any] = {}
+        self._vectors: dict[str, Scores] = {}
         self._summaries: Sequence[str] = ()
-        self._prepared: dict[str, tuple[Any, Any, Any, Any]] = {}
+        self._prepared: dict[str, tuple[Scores, Scores, Scores, Scores]] = {}
 
     def closeness(self, text: str, summaries: Sequence[str]) -> Closeness:
         skills, small_talk, usual, spread = self._prepare(summaries, language_of(text))
@@ -60,16 +65,18 @@ class Meanings:
             cosines, (cosines - usual) / spread, (cosines - (small_talk @ message).max()) / spread
         )
 
-    def _prepare(self, summaries: Sequence[str], language: str) -> tuple[Any, Any, Any, Any]:
+    def _prepare(self, summaries: Sequence[str], language: str) -> tuple[Scores, Scores, Scores, Scores]:
         import numpy as np
 
         with self._lock:
             if summaries is not self._summaries:
                 wanted = {*summaries, *_small_talk("en"), *_small_talk("zh")}
                 self._vectors = {text: vector for text, vector in self._vectors.items() if text in wanted}
-                self._summaries, self._prepared = summaries, {}
+                self._summaries = summaries
+                self._prepared = {}
             if language not in self._prepared:
-                skills, small_talk = self._embedded(summaries), self._embedded(_small_talk(language))
+                skills = self._embedded(summaries)
+                small_talk = self._embedded(_small_talk(language))
                 background = skills @ small_talk.T
                 spread = background.std(axis=1, ddof=1)
                 # So few sentences can agree by chance, which would make any message stand out.
@@ -78,7 +85,7 @@ class Meanings:
                 self._prepared[language] = skills, small_talk, background.mean(axis=1), spread
             return self._prepared[language]
 
-    def _embedded(self, texts: Sequence[str]) -> Any:
+    def _embedded(self, texts: Sequence[str]) -> Scores:
         import numpy as np
 
         if missing := [text for text in dict.fromkeys(texts) if text not in self._vectors]:

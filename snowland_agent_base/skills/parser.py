@@ -19,7 +19,8 @@ KEYWORDS_KEY = "snowland-keywords"
 _OPT_OUT = "disable-model-invocation"
 _FIELDS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools", _OPT_OUT)
 LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
-_TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0", "")
+_TRUE = ("true", "yes", "on", "1")
+_FALSE = ("false", "no", "off", "0", "")
 
 
 def parse_skill_file(path: str | os.PathLike[str]) -> Skill:

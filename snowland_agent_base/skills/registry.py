@@ -250,7 +250,8 @@ class SkillRegistry:
         """The `top_k` candidates and those that activate, each with its scores, and the thresholds."""
         if not isinstance(text, str):
             raise InputTypeError(f"Skills are matched against text; got {type(text).__name__}.")
-        shelf, limit = self.shelf, MAX_MATCHES if limit is None else max(limit, 0)
+        shelf = self.shelf
+        limit = MAX_MATCHES if limit is None else max(limit, 0)
         if len(text) > MAX_MESSAGE:  # The request is before a pasted document, or after it.
             text = f"{text[: MAX_MESSAGE // 2]}\n{text[-MAX_MESSAGE // 2 :]}"
         forced = shelf.forced(text)[:limit]

@@ -181,3 +181,14 @@ def test_an_faq_answers_its_polite_forms_and_similar_questions_and_no_other():
     assert base.answer("发票在哪里开") is None
     assert base.delete(base.answer("请问怎么开发票")["id"])
     assert base.answer("怎么开发票") is None
+
+
+def test_what_a_regex_skips_is_not_covered_by_it():
+    scenario = Scenario("where", regex=r"(?:where is|查).*(?P<order_id>A\d{4})", answer="Leeds")
+    for text, route in {
+        "Where is my order A1001?": "scenario",
+        "查一下A1001": "scenario",
+        "Where is the manager? I want to complain about A1001": "model",
+        "查什么查，转人工 A1001": "model",
+    }.items():
+        assert agent_with(scenario).run(text)["route"] == route

@@ -162,3 +162,10 @@ def test_what_is_unclear_or_no_day_is_none(text):
 def test_a_pattern_goes_before_a_bare_number():
     layer = PerceptionLayer(False, patterns={"ORDER": r"\b\d{4}\b"})
     assert layer.extract_entities("refund 1001") == [{"text": "1001", "label": "ORDER"}]
+
+
+@pytest.mark.real
+def test_values_stand_beside_spacys_entities():
+    entities = PerceptionLayer().extract_entities("I paid $40 in London yesterday", today=TUESDAY)
+    assert {"MONEY", "GPE", "DATE"} <= {each["label"] for each in entities}
+    assert [each["value"] for each in entities if "value" in each] == ["40", "2022-03-14"]

@@ -158,7 +158,7 @@ nlu:
 - intent: yes
   examples: |
     - no
-    - note: [退款](topic)
+    - note: 我要申请[退款](topic)谢谢
 - synonym: credit
   examples: |
     - card
@@ -169,10 +169,12 @@ nlu:
 """
 FILES = {
     "rasa.yml": RASA,
-    "plain.yaml": "yes:\n  - no\n  - note: 退款\noos: [pizza]",
-    "table.csv": "意图;例句\nyes;no\nYes ;note: 退款\nunknown;pizza",
-    "dict.json": '{"yes": ["no", "note: 退款"], "oos": ["pizza"]}',
-    "lines.jsonl": '{"intent": "yes", "examples": ["no", "note: 退款"]}\n{"label": "oos", "text": "pizza"}',
+    "plain.yaml": "yes:\n  - no\n  - note: 我要申请退款谢谢\noos: [pizza]",
+    "table.csv": "意图;例句\nyes;no\nYes ;note: 我要申请退款谢谢\nunknown;pizza",
+    "dict.json": '{"yes": ["no", "note: 我要申请退款谢谢"], "oos": ["pizza"]}',
+    "lines.jsonl": (
+        '{"intent": "yes", "examples": ["no", "note: 我要申请退款谢谢"]}\n{"label": "oos", "text": "pizza"}'
+    ),
 }
 
 
@@ -180,7 +182,11 @@ FILES = {
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
 def test_files_of_examples(tmp_path, name, encoding):
     (tmp_path / name).write_text(FILES[name], encoding, newline="\r\n")
-    assert read_examples(tmp_path / name) == [("no", "yes"), ("note: 退款", "yes"), ("pizza", "unknown")]
+    assert read_examples(tmp_path / name) == [
+        ("no", "yes"),
+        ("note: 我要申请退款谢谢", "yes"),
+        ("pizza", "unknown"),
+    ]
 
 
 @pytest.mark.parametrize(

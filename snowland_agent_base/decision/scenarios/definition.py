@@ -17,18 +17,21 @@ MAX_ITEMS = 10_000
 class Place:
     """A value's place in a scenario. `node` is the YAML that stands there, if it came from a file."""
 
-    scenario: Any = None
+    scenario: object = None
     path: tuple[str, ...] = ()
     file: str | None = None
     line: int = 1
-    node: Any = None
+    node: object = None
 
     def __truediv__(self, key: str | int) -> "Place":
-        node, line = None, self.line
+        node = None
+        line = self.line
         if isinstance(self.node, YamlMapping) and key in self.node:
-            node, line = self.node[str(key)], self.node.lines[str(key)]
+            node = self.node[str(key)]
+            line = self.node.lines[str(key)]
         elif isinstance(self.node, YamlList) and isinstance(key, int):
-            node, line = self.node[key], self.node.lines[key]
+            node = self.node[key]
+            line = self.node.lines[key]
         shown = key + 1 if isinstance(key, int) else key
         return replace(self, path=(*self.path, str(shown)), node=node, line=line)
 
@@ -39,7 +42,7 @@ class Place:
             parts.append(f"{'s' if parts else 'S'}cenario {self.scenario!r:.100}{inside:.200}")
         return ConfigurationError(": ".join((*parts, problem)))
 
-    def unknown(self, kind: str, name: Any, known: Iterable[str]) -> ConfigurationError:
+    def unknown(self, kind: str, name: object, known: Iterable[str]) -> ConfigurationError:
         names = sorted(known)
         near = difflib.get_close_matches(str(name)[:100], names, 1)
         listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
@@ -48,7 +51,7 @@ class Place:
         )
         return self.error(f"there is no {kind} {name!r:.100}. {hint}")
 
-    def fields(self, given: Any, *known: str) -> dict[str, Any]:
+    def fields(self, given: object, *known: str) -> dict[str, Any]:
         """A mapping with no keys but `known`, less those that have no value."""
         if not isinstance(given, Mapping):
             raise self.error(f"expected a mapping with the keys {', '.join(known)}; got {given!r:.100}.")
@@ -57,17 +60,17 @@ class Place:
                 raise (self / str(key)).unknown("key", key, known)
         return {key: value for key, value in given.items() if value is not None and value != ""}
 
-    def text(self, given: Any) -> str:
+    def text(self, given: object) -> str:
         if not isinstance(given, str) or not given.strip():
             raise self.error(f"expected text; got {given!r:.100}.")
         return given.strip()
 
-    def name(self, given: Any) -> str:
+    def name(self, given: object) -> str:
         if not re.fullmatch(r"[^\W\d][\w-]*", name := self.text(given)):
             raise self.error(f"{name!r:.100} cannot stand in a template; use letters, digits and _.")
         return name
 
-    def items(self, given: Any) -> list[tuple["Place", Any]]:
+    def items(self, given: object) -> list[tuple["Place", Any]]:
         """The items of a list with their places. One item may stand for a list of one."""
         if given is None:
             return []
@@ -77,10 +80,10 @@ class Place:
             raise self.error(f"there are more than {MAX_ITEMS:,} items.")
         return [(self / index, item) for index, item in enumerate(listed)]
 
-    def texts(self, given: Any) -> list[str]:
+    def texts(self, given: object) -> list[str]:
         return [place.text(item) for place, item in self.items(given)]
 
-    def regex(self, given: Any) -> re.Pattern[str]:
+    def regex(self, given: object) -> re.Pattern[str]:
         """A regex or a list of phrases, read as the perception layer reads its `patterns`."""
         if isinstance(given, re.Pattern):
             pattern: Any = given

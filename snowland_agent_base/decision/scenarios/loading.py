@@ -66,7 +66,8 @@ def _entries(file: Path) -> list[tuple[Place, Any]]:
             )
         document = {key: value for key, value in document.items() if key != "version"}
     if isinstance(document, Mapping) and "scenarios" in document:
-        document, place = place.fields(document, "scenarios").get("scenarios"), place / "scenarios"
+        document = place.fields(document, "scenarios").get("scenarios")
+        place = place / "scenarios"
     if isinstance(document, Mapping) and not document.keys() & set(_KEYS):
         named = [(place / name, name, fields) for name, fields in document.items()]
         entries = [(at, {"name": name, **f} if isinstance(f, Mapping) else f) for at, name, f in named]
@@ -78,7 +79,7 @@ def _entries(file: Path) -> list[tuple[Place, Any]]:
     ]
 
 
-def _build(kind: type[S], place: Place, given: Any) -> S:
+def _build(kind: type[S], place: Place, given: object) -> S:
     fields = {key: value for key, value in place.fields(given, *_KEYS).items() if value not in _NULLS}
     if "name" not in fields:
         raise place.error("a scenario needs a `name`.")

@@ -102,7 +102,7 @@ class Scenario(Shortcut):
                 raise (self.place / "cache_ttl").error(f"{step.tool} may write, so it cannot be cached.")
         self._check_perception(agent.perception)
 
-    def _check_perception(self, perception: Any) -> None:
+    def _check_perception(self, perception: object) -> None:
         """A custom layer that does not list its intents and labels is taken on trust."""
         intents = getattr(perception, "intent_names", None) if perception else ()
         for intent in self.trigger.intents:
@@ -136,8 +136,7 @@ class Scenario(Shortcut):
     def _objection(self, run: Run, setup: Setup, heard: Heard) -> str | None:
         """Why the scenario does not cover the whole message; None if it does."""
         tools = [_tool(run, step.tool) for step in self._steps]
-        found = [match[0] for regex in self.trigger.regexes for match in regex.finditer(heard.text[:1000])]
-        by_words = [*self.trigger.keywords, *found]
+        by_words = [*self.trigger.keywords, *self.trigger.phrases_by_regex(heard)]
         if heard.intent in self.trigger.intents:
             by_words += heard.intent_keywords
         about = [self.name, *self.trigger.intents, *by_words, *(tool.name for tool in tools)]

@@ -38,7 +38,7 @@ class Mention(NamedTuple):
 
 
 class Slot:
-    def __init__(self, name: str, given: Any, names: Collection[str], place: Place) -> None:
+    def __init__(self, name: str, given: object, names: Collection[str], place: Place) -> None:
         if name in BUILT_IN_NAMES:
             raise place.error(f"{{{name}}} is built in, so it needs no slot and cannot name one.")
         if given is None or given == "":
@@ -159,7 +159,7 @@ class Slot:
                 meant += [mention.value for mention in self.matched(found, found.span(), said)]
         return next((each for each in meant if re.fullmatch(wanted, each, re.IGNORECASE)), None)
 
-    def known(self, run: Run) -> Any:
+    def known(self, run: Run) -> object:
         """The value that the application gave or the thread kept; None if there is none."""
         key = self.context or (self.name if self.is_free and not self.variable else None)
         for source in (run.context, run.local(Briefed).added) if key else ():
@@ -169,7 +169,7 @@ class Slot:
         return run.variables.get(self.variable) if self.variable else None
 
 
-def read_slots(given: Any, groups: Iterable[str], place: Place) -> dict[str, Slot]:
+def read_slots(given: object, groups: Iterable[str], place: Place) -> dict[str, Slot]:
     """Slots from a mapping, or from a list of names or of mappings with a `name`; then a regex's groups."""
     entries: list[tuple[Place, Any, Any]] = []
     if isinstance(given, Mapping):

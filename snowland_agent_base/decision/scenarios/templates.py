@@ -20,7 +20,7 @@ class MissingValueError(LookupError):
     """A placeholder has no value to show."""
 
 
-def look_up(value: Any, path: Collection[str]) -> Any:
+def look_up(value: object, path: Collection[str]) -> object:
     """Follow keys and indexes through JSON. Attributes are never read."""
     for key in path:
         if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
@@ -105,7 +105,7 @@ def _shown(value: Any, spec: str, language: str) -> str:
 class Wording:
     """One template, or one for each language."""
 
-    def __init__(self, given: Any, names: Collection[str], place: Place) -> None:
+    def __init__(self, given: object, names: Collection[str], place: Place) -> None:
         given = _unquoted(given, place)
         texts = place.fields(given, *LANGUAGES) if isinstance(given, Mapping) else {"": given}
         if not texts:
@@ -123,7 +123,7 @@ class Wording:
         return template.text(values, language)
 
 
-def _unquoted(given: Any, place: Place) -> Any:
+def _unquoted(given: object, place: Place) -> object:
     """To YAML, an unquoted `{order_id}` is a mapping of one key with no value."""
     if place.file and isinstance(given, Mapping) and list(given.values()) == [""]:
         (key,) = given
@@ -132,7 +132,7 @@ def _unquoted(given: Any, place: Place) -> Any:
     return given
 
 
-def parsed(given: Any, names: Collection[str], place: Place, depth: int = 0) -> Any:
+def parsed(given: object, names: Collection[str], place: Place, depth: int = 0) -> object:
     """A JSON value with a `Template` in place of each text."""
     if depth > MAX_DEPTH:
         raise place.error(f"nested more than {MAX_DEPTH} levels deep.")
@@ -146,7 +146,7 @@ def parsed(given: Any, names: Collection[str], place: Place, depth: int = 0) -> 
     return plain(given)
 
 
-def filled(value: Any, values: Mapping[str, Any]) -> Any:
+def filled(value: object, values: Mapping[str, Any]) -> object:
     """The reverse of `parsed`. A placeholder that stands alone keeps the type of its value."""
     if isinstance(value, Template):
         return look_up(values, value.whole) if value.whole else value.text(values)
@@ -155,7 +155,7 @@ def filled(value: Any, values: Mapping[str, Any]) -> Any:
     return [filled(item, values) for item in value] if isinstance(value, list) else value
 
 
-def names_in(value: Any) -> set[str]:
+def names_in(value: object) -> set[str]:
     if isinstance(value, dict | list):
         return set().union(*map(names_in, value.values() if isinstance(value, dict) else value))
     return value.names if isinstance(value, Template) else set()

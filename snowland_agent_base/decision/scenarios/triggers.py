@@ -1,12 +1,12 @@
 """Which messages start a scenario."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ...core.text import normalize, phrase_pattern, simplified
+from ...core.text import HAN, normalize, phrase_pattern, simplified
 from ...perception import PerceptionLayer
 from ...perception.amounts import Quantity, find_quantities
 from ...perception.patterns import matches, narrow
@@ -89,6 +89,16 @@ class Trigger:
 
     def excluded(self, folded: str) -> str | None:
         return next((word for word, found in self._excluded.items() if found.search(folded)), None)
+
+    def phrases_by_regex(self, heard: Heard) -> Iterator[str]:
+        """The words that its regexes spell out, and what their groups take. What `.*` skips is neither."""
+        for regex in self.regexes:
+            if found := next(matches(regex, heard.text), None):
+                yield from filter(None, found.groupdict().values())
+                spelled = normalize(regex.pattern)
+                words = re.findall(f"[{HAN}]|[^\\W{HAN}]+|.", normalize(found[0]))
+                kept = "".join(word if word in spelled or not word.isalpha() else "|" for word in words)
+                yield from (phrase for phrase in kept.split("|") if any(map(str.isalpha, phrase)))
 
     def match(self, heard: Heard) -> tuple[bool | None, str]:
         """Whether the message starts the scenario, and why. None if it declines the scenario."""
