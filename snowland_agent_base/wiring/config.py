@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Protocol, cast
 
 from ..core import waiting
@@ -14,6 +15,7 @@ from ..decision.briefing import BriefedAgent, Briefing, PromptHook
 from ..decision.layer import Chooser, choice_of
 from ..decision.output import output_of
 from ..decision.rules import Shortcut
+from ..decision.today import today
 from ..decision.truth import truthful_choice
 from ..desk import decisions as desk_decisions
 from ..desk.clock import Clock
@@ -21,6 +23,7 @@ from ..loop import turns
 from ..loop.entries import Entries
 from ..memory.protocols import Recollection
 from ..notify.courier import Courier
+from ..perception import PerceptionLayer
 from ..skills.disclosure import Disclosure
 from ..state.calls import Approval
 from ..state.choices import Choice
@@ -140,7 +143,10 @@ class Wiring:
         if layer is None:
             return None
         try:
-            seen = plain(await waiting.call_either(layer.perceive, run.input))
+            perceive = layer.perceive
+            if type(layer) is PerceptionLayer:  # Another layer's `perceive` takes only the text.
+                perceive = partial(layer.perceive, today=today(run))
+            seen = plain(await waiting.call_either(perceive, run.input))
             if not isinstance(seen, dict | None):
                 raise ConfigurationError(f"`perceive` returned {type(seen).__name__}, not a dict.")
         except Exception as error:

@@ -192,3 +192,10 @@ def test_what_a_regex_skips_is_not_covered_by_it():
         "查什么查，转人工 A1001": "model",
     }.items():
         assert agent_with(scenario).run(text)["route"] == route
+
+
+def test_a_day_is_counted_in_the_customers_time_zone():
+    agent = agent_with(Scenario("book", keywords="book", slots={"day": "DAY"}, answer="{day}"))
+    zones = ("Pacific/Kiritimati", "Pacific/Pago_Pago")  # They are 25 hours apart.
+    east, west = (agent.run("book today", context={"timezone": zone})["answer"] for zone in zones)
+    assert east > west
