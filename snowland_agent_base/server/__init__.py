@@ -27,7 +27,7 @@ def create_app(
     from .service import Service
 
     service = Service(agent, authenticate, options)
-    return build_app(service, routers_of(service), origins)
+    return build_app(service, routers_of(service, origins), origins)
 
 
 def create_router(agent: BaseAgent, authenticate: Authenticate, **options: Unpack[Options]) -> "APIRouter":

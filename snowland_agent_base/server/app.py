@@ -21,8 +21,13 @@ from .routing import ANY_PRINCIPAL, ANYONE, error_response, json_response, route
 from .service import Service
 
 
-def routers_of(service: Service) -> list[APIRouter]:
-    return protocols.routers(service) + (console.routers(service) if service.settings.console else [])
+def routers_of(service: Service, origins: Sequence[str] = ()) -> list[APIRouter]:
+    routers = protocols.routers(service)
+    if service.settings.console:
+        routers.append(console.router(service))
+    if service.settings.console or origins:
+        routers.append(console.widget_router(service))
+    return routers
 
 
 def _close_streams_on_signals(service: Service) -> None:

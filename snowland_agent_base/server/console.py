@@ -1,4 +1,4 @@
-"""The console's files. They hold no data, so they are the only open pages."""
+"""The files of the console and the widget. They hold no data, so they are the only open pages."""
 
 import hashlib
 from functools import cache
@@ -14,8 +14,9 @@ from .service import Service
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 # Trusted Types make the browser refuse any string that a script would set as markup.
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'"
 )
 
 
@@ -25,8 +26,7 @@ def _files() -> dict[str, bytes]:
     return {file.name: file.read_bytes() for file in found if file.name.rpartition(".")[2] in _TYPES}
 
 
-async def page(request: Request) -> Response:
-    name = request.path_params.get("name", "index.html")
+def _file(request: Request, name: str) -> Response:
     if (body := _files().get(name)) is None:
         raise not_found("file")
     headers = {
@@ -40,14 +40,35 @@ async def page(request: Request) -> Response:
     return Response(b"", 304, headers) if is_unchanged else Response(body, 200, headers)
 
 
+async def page(request: Request) -> Response:
+    return _file(request, request.path_params.get("name", "index.html"))
+
+
+async def widget(request: Request) -> Response:
+    return _file(request, "widget.js")
+
+
+async def widget_part(request: Request, name: str) -> Response:
+    if not name.endswith((".js", ".css")):  # With `console=False`, its page must not be here either.
+        raise not_found("file")
+    return _file(request, name)
+
+
 async def to_console() -> Response:
     """Relative, so that it holds under any prefix."""
     return RedirectResponse("console/")
 
 
-def routers(service: Service) -> list[APIRouter]:
-    router = router_for(service, ANYONE)
-    router.get("/console", include_in_schema=False)(to_console)
-    router.get("/console/", include_in_schema=False)(page)
-    router.get("/console/{name}", include_in_schema=False)(page)
-    return [router]
+def router(service: Service) -> APIRouter:
+    routes = router_for(service, ANYONE)
+    routes.get("/console", include_in_schema=False)(to_console)
+    routes.get("/console/", include_in_schema=False)(page)
+    routes.get("/console/{name}", include_in_schema=False)(page)
+    return routes
+
+
+def widget_router(service: Service) -> APIRouter:
+    routes = router_for(service, ANYONE)
+    routes.get("/widget.js", include_in_schema=False)(widget)
+    routes.get("/widget/{name}", include_in_schema=False)(widget_part)
+    return routes

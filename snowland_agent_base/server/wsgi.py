@@ -26,7 +26,7 @@ _TASK = "snowland.task"
 class AgentBlueprint(flask.Blueprint):
     def __init__(self, service: Service, origins: Sequence[str]) -> None:
         super().__init__("snowland", __name__)
-        routers = routers_of(service)
+        routers = routers_of(service, origins)
         self._service = service
         self._app = build_app(service, routers, origins)
         self._adapter = ASGIMiddleware(cast(ASGIApp, self._serve))

@@ -1,117 +1,173 @@
-// The chat's state. It outlasts a change of view or language, and follows its runs through any outage.
+// One conversation of the customer's: the thread as the service has it, and the messages still on their way.
 
-import { ApiError, call, events, newId } from "./api.js";
+import { ApiError, call, events, newId, offline, route } from "./api.js";
+import { loader, pause } from "./timing.js";
 
-const RESENDS = 5;
-const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
-
-function newTurn(fields) {
-  return { text: "", status: "running", trace: [], approvals: new Map(), seen: "0", key: newId(), ...fields };
-}
-
-function apply(turn, event) {
-  turn.runId = event.run_id;
-  turn.seen = event.number;
-  if (event.type === "token") turn.text += event.text;
-  else if (event.type === "retract") turn.text = "";
-  else if (event.type === "error" && event.code) turn.error = new ApiError(500, event);
-  else if (event.type === "end") {
-    turn.result = event.result;
-    turn.seconds = (turn.seconds ?? 0) + (event.seconds ?? 0);
-    turn.status = !event.result ? "failed" : event.result.interrupted ? "waiting" : "done";
-  } else turn.trace.push(event);
-  if (event.type === "answer") turn.text = event.text;
-  if (event.type === "decision") turn.status = "running";
-  if (event.approval) turn.approvals.set(event.approval.id, event.approval);
-}
+const UNUSED = {
+  messages: [],
+  writes: [],
+  approvals: [],
+  runs: [],
+  endings: [],
+  handler: "bot",
+  status: "idle",
+};
 
 export class Conversation {
-  turns = [];
-  draft = "";
-  onChange = () => {};
-  #open = new AbortController();
+  /** Null until it has been read, so that a failed request is never shown as an empty history. */
+  thread = null;
+  error = null;
+  /** The answer that is being written: {runId, text}. */
+  live = null;
+  #saved;
+  #closed;
+  #onChange;
+  #sending = null;
 
-  constructor(userId) {
-    this.storageKey = `snowland.thread.${userId}`;
-    this.threadId = sessionStorage.getItem(this.storageKey);
-    if (this.threadId) this.#restore(this.threadId);
+  constructor(id, { saved, signal, onChange, isNew }) {
+    this.id = id;
+    this.#saved = saved;
+    this.#closed = signal;
+    this.#onChange = onChange;
+    this.outbox = saved.get(`outbox ${id}`) ?? [];
+    if (isNew) this.thread = UNUSED;
+    const report = (error) => {
+      this.error = error;
+      onChange();
+    };
+    this.refresh = loader(() => this.#read(), report, signal);
+    this.#deliverAll();
   }
 
-  async #restore(threadId) {
-    const thread = await call(`v1/threads/${threadId}`).catch(() => null);
-    if (!thread || threadId !== this.threadId) return;
-    const said = thread.messages.filter(({ role }) => role === "user" || role === "assistant");
-    const past = said.map(({ role, content }) =>
-      newTurn({ status: "done", [role === "user" ? "message" : "text"]: content }),
-    );
-    const open = thread.runs.filter(({ status }) => status === "running" || status === "waiting");
-    const going = open.map((run) => newTurn({ runId: run.run_id }));
-    this.turns.unshift(...past, ...going);
-    this.onChange();
-    going.forEach((turn) => this.#follow(turn));
+  async #read() {
+    this.thread = await call(route`v1/threads/${this.id}`).catch((error) => {
+      if (error.status === 404) return UNUSED;
+      throw error;
+    });
   }
 
-  close() {
-    this.#open.abort();
+  get isBusy() {
+    return Boolean(this.#sending) || this.thread?.status === "running";
   }
 
-  reset() {
-    this.close();
-    this.#open = new AbortController();
-    sessionStorage.removeItem(this.storageKey);
-    Object.assign(this, { turns: [], threadId: null });
-    this.onChange();
+  /** Whether the thread shows this message of the outbox already. */
+  hasArrived({ position, error }) {
+    if (position === undefined || error || !this.thread) return false;
+    return this.thread.messages.slice(position).some(({ role }) => role === "user");
   }
 
-  send(message) {
-    this.threadId ??= newId();
-    sessionStorage.setItem(this.storageKey, this.threadId);
-    this.turns.push(newTurn({ message }));
-    this.onChange();
-    this.#follow(this.turns.at(-1));
+  send(text, files) {
+    this.outbox.push({ key: newId(), text, files });
+    this.#changed();
+    this.#deliverAll();
   }
 
-  /** Under the turn's own key, so a message that did get through is not answered twice. */
-  retry(turn) {
-    Object.assign(turn, newTurn({ key: turn.key, runId: null, error: null }));
-    this.onChange(turn);
-    this.#follow(turn);
+  /** Under the message's own key, so one that did get through is not answered twice. */
+  retry(message) {
+    message.error = null;
+    this.#changed();
+    this.#deliverAll();
   }
 
-  stop() {
-    const running = this.turns.filter((turn) => turn.status === "running" && turn.runId);
-    running.forEach((turn) => call(`v1/runs/${turn.runId}/abort`, {}).catch(() => {}));
+  discard(message) {
+    this.outbox = this.outbox.filter((each) => each !== message);
+    this.#changed();
   }
 
-  #stream(turn, signal) {
-    if (turn.runId)
-      return events(`v1/runs/${turn.runId}/events`, { headers: { "Last-Event-ID": turn.seen }, signal });
-    const body = { message: turn.message, thread_id: this.threadId, stream: true };
-    return events("v1/chat", { body, headers: { "Idempotency-Key": turn.key }, signal });
+  /** Nothing more is sent, and whatever runs is stopped, on any worker. */
+  async stop() {
+    const running = (this.thread?.runs ?? []).filter(({ status }) => status === "running");
+    const runIds = new Set([this.live?.runId, ...running.map((run) => run.run_id)].filter(Boolean));
+    this.outbox = this.outbox.filter((message) => !message.runId && !this.hasArrived(message));
+    this.outbox.forEach((message) => (message.error ??= { code: "stopped" }));
+    this.#sending?.abort();
+    this.#changed();
+    for (const runId of runIds) {
+      await call(route`v1/runs/${runId}/abort`, {}).catch((error) => {
+        if (error.code !== "not_running") throw error;
+      });
+    }
+    this.refresh();
   }
 
-  async #follow(turn) {
-    const { signal } = this.#open;
-    for (
-      let misses = 0;
-      !signal.aborted && (turn.status === "running" || turn.status === "waiting");
-      misses++
-    ) {
-      if (misses > 1) await pause(Math.min(misses - 1, 5));
+  confirm(id, accepted) {
+    return this.#ask(route`v1/confirmations/${id}`, { accepted });
+  }
+
+  withdraw(id) {
+    return this.#ask(route`v1/withdrawals/${id}`, {});
+  }
+
+  askForAPerson() {
+    return this.#ask(route`v1/threads/${this.id}/handoff`, {});
+  }
+
+  #ask(path, body) {
+    return call(path, body).finally(this.refresh);
+  }
+
+  #changed() {
+    if (this.#closed.aborted) return;
+    const name = `outbox ${this.id}`;
+    // A message must not go out after a reload without the files for which there was no room.
+    const light = (message) =>
+      message.files.length ? { ...message, files: [], error: { code: "files_lost" } } : message;
+    if (!this.#saved.set(name, this.outbox)) this.#saved.set(name, this.outbox.map(light));
+    this.#onChange();
+  }
+
+  /** One at a time, which keeps their order, and holds one connection at most. */
+  async #deliverAll() {
+    if (this.#sending) return;
+    const next = () => !this.#closed.aborted && this.outbox.find(({ error }) => !error);
+    for (let message = next(); message; message = next()) {
+      this.#sending = new AbortController();
+      await this.#deliver(message, AbortSignal.any([this.#closed, this.#sending.signal]));
+      this.#sending = null;
+      this.live = null;
+      this.#changed();
+    }
+  }
+
+  async #deliver(message, signal) {
+    for (let misses = 0; !signal.aborted; misses += 1) {
       try {
-        for await (const event of this.#stream(turn, signal)) {
-          apply(turn, event);
-          turn.offline = false;
-          misses = 0;
-          this.onChange(turn, event);
-        }
+        if (!this.thread && !(await this.refresh())) throw this.error ?? offline();
+        await this.#stream(message, signal);
+        if (!(await this.refresh())) throw this.error ?? offline();
+        return this.discard(message);
       } catch (error) {
-        turn.offline = error.status === 0 || error.status === 429 || error.status > 500;
-        if (!turn.offline || (!turn.runId && misses >= RESENDS)) {
-          Object.assign(turn, { status: "failed", error, offline: false });
+        if (signal.aborted) return;
+        if (!error.isPassing) {
+          message.error = { ...error, message: error.message };
+          return;
         }
-        if (!signal.aborted) this.onChange(turn);
+        message.isDelayed = true;
+        this.#onChange();
+        await pause(Math.min(0.5 + misses, 5), signal);
       }
     }
+  }
+
+  /** Send it, and follow its run until that ends or pauses. Sent again, it gives the same run from its start. */
+  async #stream(message, signal) {
+    message.position ??= this.thread.messages.length;
+    this.#changed();
+    const body = { message: message.text, thread_id: this.id, stream: true, attachments: message.files };
+    const onOpen = (headers) => {
+      message.runId = headers.get("X-Run-Id");
+      message.isDelayed = false;
+      this.live = { runId: message.runId, text: "" };
+      this.#onChange();
+    };
+    const headers = { "Idempotency-Key": message.key };
+    for await (const event of events("v1/chat", { body, headers, signal, onOpen })) {
+      if (event.type === "end" && event.result) return;
+      if (event.type === "error" && event.code) throw new ApiError(500, event);
+      if (event.type === "token") this.live.text += event.text;
+      if (event.type === "retract") this.live.text = "";
+      this.#onChange();
+    }
+    throw offline();
   }
 }

@@ -1,8 +1,12 @@
-// One approval: the exact call, the conversation behind it, and the form that decides it.
+// The form that approves, edits or rejects a call.
 
-import { call, parse } from "./api.js";
-import { argumentList, badge, button, exact, fill, h, icon, moment, problem } from "./dom.js";
+import { call, parse, route } from "./api.js";
+import { button, callout, fill, h, problem } from "./dom.js";
+import { argumentList, fieldName } from "./names.js";
 import { t } from "./words.js";
+
+const STALE = /^(already_|changed$)/;
+const LOOK_AGAIN_SECONDS = 1.5;
 
 /** An input for one argument. Text is edited as text, and everything else as JSON. */
 function field(name, value, schema) {
@@ -21,10 +25,10 @@ function field(name, value, schema) {
       input.setCustomValidity(t(typeof value === "number" ? "call.number" : "call.json"));
     }
   };
-  return { name, input, read, element: h("label", h("span", exact(name)), input) };
+  return { name, input, read, element: h("label", h("span", { title: name }, fieldName(name)), input) };
 }
 
-function fieldsFor({ tool_input: given, parameters }) {
+function fieldsFor(given, parameters) {
   const known = parameters?.properties ?? {};
   return Object.keys({ ...given, ...known }).map((name) => field(name, given[name], known[name]));
 }
@@ -32,16 +36,19 @@ function fieldsFor({ tool_input: given, parameters }) {
 /** Where the browser cannot keep a long number whole, an edit would change it unseen. */
 const canEdit = (given) => Boolean(JSON.rawJSON) || !/(^|[:,[])-?\d{16,}/.test(JSON.stringify(given));
 
-function decisionForm(approval, onDecided) {
-  let fields = null;
-  const shown = h("div", argumentList(approval.tool_input));
+export function decisionForm(approval, { onDecided, isChanged }) {
+  const { tool_input: asked, edited_input: edited, refusal, parameters } = approval;
+  // An edit that the tool refused is offered again, to be corrected.
+  let fields = refusal && canEdit(refusal.tool_input) ? fieldsFor(refusal.tool_input, parameters) : null;
+  const shown = h("div");
   const reason = h("textarea", {
     id: "reason",
     rows: 2,
     maxlength: 10000,
     placeholder: t("decide.placeholder"),
   });
-  const [alert, actions] = [h("div"), h("div.actions")];
+  const alert = h("div");
+  const actions = h("div.actions");
   const fieldset = h(
     "fieldset",
     shown,
@@ -54,7 +61,7 @@ function decisionForm(approval, onDecided) {
   const form = h("form.decide", { onsubmit: (event) => event.preventDefault() }, fieldset);
 
   async function decide(approved) {
-    const body = { approved, reason: reason.value.trim() || null };
+    const body = { approved, reason: reason.value.trim() || null, version: approval.version };
     reason.setCustomValidity(approved || body.reason ? "" : t("decide.why"));
     fields?.forEach(({ input }) => input.setCustomValidity(""));
     if (approved && fields)
@@ -63,29 +70,39 @@ function decisionForm(approval, onDecided) {
     fieldset.disabled = true;
     fill(alert, h("p.quiet", { role: "status" }, t("decide.sending")));
     try {
-      await call(`v1/approvals/${approval.id}`, body);
-      onDecided();
+      await call(route`v1/approvals/${approval.id}`, body);
+      await onDecided();
+      fill(alert);
     } catch (error) {
-      if (error.code.startsWith("already_")) return onDecided(error);
-      fieldset.disabled = false;
-      fill(alert, problem(error));
-      (fields?.[0]?.input ?? reason).focus();
+      fill(alert, !STALE.test(error.code) && problem(error));
+      if (STALE.test(error.code)) await onDecided(error);
     }
+    fieldset.disabled = false;
+    (fields?.[0]?.input ?? reason).focus();
   }
 
-  function showActions() {
+  function draw() {
     const edit = button(
       "secondary.edit",
-      t(fields ? "decide.undo" : "decide.edit"),
+      t(fields ? "decide.undo" : "edit"),
       toggleEditing,
       !fields && "edit",
     );
-    edit.hidden = !fieldsFor(approval).length || !canEdit(approval.tool_input);
+    edit.hidden = !Object.keys({ ...asked, ...parameters?.properties }).length || !canEdit(edited ?? asked);
     const approve = button(
       "approve",
       t(fields ? "decide.approve.edited" : "decide.approve"),
       () => decide(true),
       "check",
+    );
+    fill(
+      shown,
+      fields
+        ? h(
+            "div.fields",
+            fields.map(({ element }) => element),
+          )
+        : argumentList(asked, edited),
     );
     fill(
       actions,
@@ -96,65 +113,15 @@ function decisionForm(approval, onDecided) {
   }
 
   function toggleEditing() {
-    fields = fields ? null : fieldsFor(approval);
-    fill(
-      shown,
-      fields
-        ? h(
-            "div.fields",
-            fields.map(({ element }) => element),
-          )
-        : argumentList(approval.tool_input),
-    );
-    showActions();
+    fields = fields ? null : fieldsFor(edited ?? asked, parameters);
+    draw();
     (fields?.[0].input ?? actions.querySelector(".edit")).focus();
   }
 
   reason.addEventListener("input", () => reason.setCustomValidity(""));
-  showActions();
+  draw();
+  // A click that was aimed at the old arguments must not approve the new ones.
+  fieldset.disabled = isChanged;
+  if (isChanged) setTimeout(() => (fieldset.disabled = false), LOOK_AGAIN_SECONDS * 1000);
   return form;
-}
-
-function verdict({ status, approver, reason, tool_input: given, edited_input: edited, ...times }) {
-  const what = t(edited ? "verdict.edited" : `verdict.${status}`, { who: approver ?? t("verdict.someone") });
-  const text = h(
-    "div",
-    h("strong", what),
-    " ",
-    moment(times.decided_at ?? times.expires_at),
-    reason && h("p", reason),
-  );
-  const mark = { approved: "check", rejected: "cross", expired: "clock" }[status];
-  return [argumentList(given, edited), h(`div.pause.${status}`, icon(mark), text)];
-}
-
-function transcript(messages) {
-  const line = ({ role, name, content }) =>
-    role === "user" || role === "assistant"
-      ? h(`li.bubble.${role}`, h("span.unseen", `${t(`role.${role}`)}: `), content)
-      : h("li.result", h("code", name ?? role), h("span", content));
-  return h("ol.transcript", { tabindex: 0, "aria-label": t("chat.conversation") }, messages.map(line));
-}
-
-export function approvalCase(approval, onDecided) {
-  const { status, tool, expires_at: expiry } = approval;
-  const facts = [
-    [t("case.customer"), approval.user_id ?? "–"],
-    [t("case.asked"), moment(approval.created_at)],
-    status === "pending" && expiry && [t("case.expires"), moment(expiry)],
-  ];
-  return [
-    h("section.card.history", h("h3", t("chat.conversation")), transcript(approval.messages)),
-    h(
-      "section.card",
-      h("div.title", h("h2", { tabindex: -1 }, h("code", tool)), badge(status)),
-      approval.description && h("p.quiet", approval.description),
-      h(
-        "dl.facts",
-        facts.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
-      ),
-      h("h3", t("case.call")),
-      status === "pending" ? decisionForm(approval, onDecided) : verdict(approval),
-    ),
-  ];
 }

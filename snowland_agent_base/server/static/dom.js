@@ -23,7 +23,31 @@ export function h(selector, ...children) {
   return build(element, children[0]?.constructor === Object ? children.shift() : {}, children);
 }
 
-export function svg(tag, attributes, ...children) {
+const drawn = new WeakMap();
+
+/**
+ * Make a container's children those of `parts`, each `[key, state, draw]`. A child whose state has not changed
+ * stays where it is, and with it the focus, the selection, the scroll position and whatever was typed.
+ */
+export function reconcile(container, parts) {
+  const before = drawn.get(container) ?? new Map();
+  const now = new Map();
+  for (const [key, state, draw] of parts.filter(Boolean)) {
+    const version = JSON.stringify(state);
+    const old = before.get(key);
+    now.set(key, old && old.version === version ? old : { version, element: draw() });
+  }
+  drawn.set(container, now);
+  const wanted = new Set([...now.values()].map(({ element }) => element));
+  [...container.children].forEach((child) => wanted.has(child) || child.remove());
+  let place = container.firstChild;
+  for (const element of wanted) {
+    if (element === place) place = place.nextSibling;
+    else container.insertBefore(element, place);
+  }
+}
+
+function svg(tag, attributes, ...children) {
   return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
@@ -41,6 +65,12 @@ const ICONS = {
   back: "M15 5l-7 7 7 7",
   more: "M9 5l7 7-7 7",
   plus: "M12 5v14M5 12h14",
+  inbox: "M4 14v-2a8 8 0 0 1 16 0v2M4 14h3v5H4zM17 14h3v5h-3zM19 19c0 2-3 2.5-6 2.5",
+  notifications: "M6 17v-6a6 6 0 0 1 12 0v6l1.5 1.5h-15zM10 21h4",
+  routines: "M4 11a7 7 0 0 1 7-6h8l-3-3M20 13a7 7 0 0 1-7 6H5l3 3",
+  list: "M4 7h16M4 12h16M4 17h10",
+  clip: "M19 11l-7.5 7.5a4.2 4.2 0 0 1-6-6L13 5a2.8 2.8 0 0 1 4 4l-7.5 7.5a1.4 1.4 0 0 1-2-2L14 8",
+  down: "M12 5v14M6 13l6 6 6-6",
   edit: "M4 20l1-4L16 5l3 3L8 19zM14 7l3 3",
 };
 
@@ -56,22 +86,84 @@ export function button(kind, label, onclick, picture) {
   return h(`button.${kind}`, { type: "button", onclick }, picture && icon(picture), label);
 }
 
+export function iconButton(kind, label, onclick, picture) {
+  return h(
+    `button.round.${kind}`,
+    { type: "button", onclick, "aria-label": label, title: label },
+    icon(picture),
+  );
+}
+
+/** A button that is disabled while its `work` runs. An error goes into `alert`. */
+export function action(kind, label, alert, work, picture) {
+  const element = button(kind, label, run, picture);
+  async function run() {
+    element.disabled = true;
+    fill(alert);
+    await work().catch((error) => fill(alert, problem(error)));
+    element.disabled = false;
+  }
+  return element;
+}
+
+/** Buttons of which one is pressed, from `{value: label}`. */
+export function tabs(labels, onChoice, chosen = Object.keys(labels)[0]) {
+  const buttons = Object.entries(labels).map(([value, label]) => {
+    const onclick = () => {
+      buttons.forEach((each) => each.setAttribute("aria-pressed", each === tab));
+      onChoice(value);
+    };
+    const tab = h("button", { type: "button", "aria-pressed": String(value === chosen), onclick }, label);
+    return tab;
+  });
+  return h("div.tabs", buttons);
+}
+
+/** Pairs of a name and a value, side by side. */
+export function facts(...pairs) {
+  const shown = pairs.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value ?? "–")));
+  return h("dl.facts", shown);
+}
+
 export const header = (title, note, ...actions) =>
   h("header.heading", h("div", h("h1", { tabindex: -1 }, title), note && h("p", note)), actions);
 
 export const empty = (picture, title, note) =>
   h("div.empty", h("span.halo", icon(picture)), h("h2", title), h("p", note));
 
-export const badge = (status) => h(`span.badge.${status}`, t(`status.${status}`));
+const TONES = {
+  good: ["done", "active"],
+  warn: ["pending", "waiting", "unknown", "awaiting_customer", "awaiting_approval", "checking"],
+  bad: ["failed", "rejected", "blocked"],
+  busy: ["running", "started", "human", "taken", "learning"],
+};
+const MARKS = { good: "check", warn: "clock", bad: "cross", busy: "clock", calm: "cross" };
+const MARKS_BY_STATUS = { unknown: "effects", not_repeated: "check", approved: "check" };
+
+/** Only what has really happened is green. An approval alone is not. */
+export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "calm";
+
+export const mark = (status) => icon(MARKS_BY_STATUS[status] ?? MARKS[toneOf(status)]);
+
+export const badge = (status) => h(`span.badge.${toneOf(status)}`, t(`status.${status}`, {}, status));
+
+export const callout = (status, ...text) => h(`div.callout.${toneOf(status)}`, mark(status), h("div", text));
 
 export function problem(error) {
   const text = t(`error.${error.code}`, {}, error.message);
-  const reference = error.status >= 500 && error.requestId;
-  return h("p.problem", { role: "alert" }, text, reference && h("small", t("error.id", { id: reference })));
+  const reference = error.status >= 500 && error.requestId && t("error.id", { id: error.requestId });
+  const cause = error.code === "invalid" && error.message;
+  return h("p.problem", { role: "alert" }, text, (cause || reference) && h("small", cause || reference));
 }
 
+/** A `report` for a loader. It leaves an unchanged message alone, which a screen reader would read again. */
+export const reportIn = (alert) => (error) =>
+  reconcile(alert, [error && ["", error.code, () => problem(error)]]);
+
+export const announcer = h("div.unseen", { role: "status" });
+
 export function announce(text) {
-  document.getElementById("announcer").textContent = text;
+  announcer.textContent = text;
 }
 
 /** A value as an approver must see it: characters that hide or reorder text are spelled out. */
@@ -80,20 +172,6 @@ export function exact(value) {
   return (text ?? "").replace(
     /(?![\n\t])[\p{Cc}\p{Cf}]/gu,
     (hidden) => `\\u{${hidden.codePointAt(0).toString(16)}}`,
-  );
-}
-
-/** A call's arguments. With `edited`, those that differ show both values. */
-export function argumentList(given, edited) {
-  const names = Object.keys({ ...given, ...edited });
-  const value = (name) =>
-    edited && JSON.stringify(given[name]) !== JSON.stringify(edited[name])
-      ? [h("del", exact(given[name])), h("ins", exact(edited[name]))]
-      : exact(given[name]) || '""';
-  if (!names.length) return h("p.quiet", t("call.none"));
-  return h(
-    "dl.arguments",
-    names.map((name) => h("div", h("dt", exact(name)), h("dd", value(name)))),
   );
 }
 
@@ -112,10 +190,4 @@ export function moment(seconds) {
   return h("time", { datetime: date.toISOString(), title: date.toLocaleString(locale()) }, text);
 }
 
-/** Call `work` now, and again after each pause while the tab is in view, until `signal` aborts. */
-export async function repeat(seconds, signal, work) {
-  for (let first = true; !signal.aborted; first = false) {
-    if (first || !document.hidden) await work();
-    await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
-  }
-}
+export const percent = (share) => (share == null ? "–" : number(share, { style: "percent" }));

@@ -1,32 +1,25 @@
-// The shell: signing in, the navigation, and the language.
+// The console's page: signing in and out, and the language.
 
 import { call, session } from "./api.js";
-import { approvals } from "./approvals.js";
-import { chat } from "./chat.js";
-import { Conversation } from "./conversation.js";
-import { button, fill, h, icon, problem, repeat } from "./dom.js";
-import { effects } from "./effects.js";
-import { overview } from "./overview.js";
-import { panels } from "./panels.js";
-import { locale, switchLanguage, t } from "./words.js";
+import { announce, announcer, button, fill, h, problem } from "./dom.js";
+import { Saved } from "./saved.js";
+import { Shell } from "./shell.js";
+import { CONSOLE_WORDS } from "./words-console.js";
+import { addWords, locale, t, useLanguage } from "./words.js";
 
-const VIEWS = {
-  chat: { show: chat },
-  approvals: { show: approvals, role: "approver", waiting: "v1/approvals" },
-  effects: { show: effects, role: "admin", waiting: "admin/effects" },
-  panels: { show: panels },
-  overview: { show: overview, role: "admin" },
-};
+const TOKEN = "snowland.token";
+const LANGUAGE = "snowland.language";
+
 const app = document.getElementById("app");
-let me = null;
-let conversation = null;
-let shown = new AbortController();
+let shell = null;
+let signedIn = new AbortController();
 
 const logo = () => h("img.logo", { src: "icon.svg", alt: "" });
 
 function languageButton() {
   const toggle = button("plain.language", t("language.other"), () => {
-    switchLanguage();
+    useLanguage(toggle.lang);
+    localStorage.setItem(LANGUAGE, locale());
     render();
     app.querySelector(".language").focus();
   });
@@ -44,7 +37,7 @@ function signInPage(error) {
   });
   const onsubmit = (event) => {
     event.preventDefault();
-    session.token = token.value.trim();
+    sessionStorage.setItem(TOKEN, token.value.trim());
     signIn();
   };
   const form = h(
@@ -62,94 +55,77 @@ function signInPage(error) {
   token.focus();
 }
 
-function link(name, current, counters) {
-  const count = h("span.count", { hidden: true });
-  const show = (waiting) => Object.assign(count, { textContent: waiting, hidden: !waiting });
-  counters[name] = show;
-  const { waiting } = VIEWS[name];
-  if (waiting && name !== current) {
-    repeat(3, shown.signal, () =>
-      call(waiting).then(
-        (list) => show(list.length),
-        () => {},
-      ),
-    );
-  }
-  return h(
-    "a",
-    { href: `#${name}`, "aria-current": name === current && "page" },
-    icon(name),
-    h("span", t(`nav.${name}`)),
-    count,
-  );
-}
-
 function render(error) {
-  shown.abort();
-  shown = new AbortController();
   document.documentElement.lang = locale();
-  if (!me) return signInPage(error);
-  const allowed = Object.keys(VIEWS).filter(
-    (name) => !VIEWS[name].role || me.roles.includes(VIEWS[name].role),
+  if (!shell) return signInPage(error);
+  const { user_id: user, agent } = session.me;
+  const brand = h("div.brand", logo(), h("div", h("strong", "Snowland"), h("span", agent ?? t("console"))));
+  const account = h(
+    "div.account",
+    h("div.who", h("span.avatar", { "aria-hidden": "true" }, [...user][0]), h("span", user)),
+    languageButton(),
+    session.token() && button("plain", t("signout"), signOut),
   );
-  const home = me.roles.includes("approver") && !me.roles.includes("admin") ? "approvals" : "chat";
-  const current = allowed.find((name) => location.hash === `#${name}`) ?? home;
-  const counters = {};
-  const links = allowed.map((name) => link(name, current, counters));
-  const main = h(`main.${current}`);
-  const sidebar = h(
-    "aside.sidebar",
-    h("div.brand", logo(), h("div", h("strong", "Snowland"), h("span", me.agent ?? t("console")))),
-    h("nav", { "aria-label": t("nav") }, links),
-    h(
-      "div.account",
-      h("div.who", h("span.avatar", { "aria-hidden": "true" }, [...me.user_id][0]), h("span", me.user_id)),
-      languageButton(),
-      session.token && button("plain", t("signout"), signOut),
-    ),
-  );
-  document.title = `${t(`nav.${current}`)} · Snowland`;
-  fill(app, h("div.shell", sidebar, main));
-  VIEWS[current].show(main, { conversation, signal: shown.signal, count: counters[current] });
+  shell.draw(app, brand, account);
 }
 
+/** Nothing of the last person's stays in the page. */
 function forget() {
-  conversation?.close();
-  me = conversation = null;
+  signedIn.abort();
+  signedIn = new AbortController();
+  shell = null;
+  document.title = "Snowland";
+  announce("");
+  fill(app);
+}
+
+/** An expired token leaves the drafts, for when the same person is back. */
+function expire() {
+  forget();
+  sessionStorage.removeItem(TOKEN);
+  render();
 }
 
 function signOut() {
-  forget();
-  session.token = null;
-  render();
+  expire();
+  new Saved(sessionStorage, session.me.user_id).clear();
+  history.replaceState(null, "", location.pathname);
 }
 
 async function signIn() {
   forget();
+  const { signal } = signedIn;
   try {
-    me = await call("v1/me");
-    conversation = new Conversation(me.user_id);
-    render();
+    const me = await call("v1/me");
+    if (signal.aborted) return;
+    session.me = me;
   } catch (error) {
-    render(session.token || error.status !== 401 ? error : null);
+    if (signal.aborted) return;
+    render(session.token() || error.status !== 401 ? error : null);
+    // A reload during a restart must not cost the session.
+    if (error.isPassing)
+      setTimeout(() => signal.aborted || app.querySelector("input").value || signIn(), 2000);
+    return;
   }
+  shell = new Shell(signal);
+  render();
 }
 
 /** A link may carry a token in its fragment, which no server sees. It leaves the address bar at once. */
 function takeToken() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (token) {
-    session.token = token;
+    sessionStorage.setItem(TOKEN, token);
     history.replaceState(null, "", location.pathname);
   }
   return token;
 }
 
-session.onExpired = () => me && signOut();
-addEventListener("hashchange", () => {
-  if (takeToken()) return signIn();
-  render();
-  app.querySelector("h1")?.focus();
-});
+session.token = () => sessionStorage.getItem(TOKEN);
+session.onExpired = () => shell && expire();
+addEventListener("hashchange", () => (takeToken() ? signIn() : shell?.navigate()));
+addWords(CONSOLE_WORDS);
+useLanguage(localStorage.getItem(LANGUAGE) ?? navigator.language);
+document.body.append(announcer);
 takeToken();
 signIn();

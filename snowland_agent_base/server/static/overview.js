@@ -1,10 +1,10 @@
-// Routes, model calls and latency. The chart is a table with bars, so it also reads aloud.
+// All workers' turns, by day and by route. The routes' chart is a table with bars, so it also reads aloud.
 
 import { call } from "./api.js";
-import { duration, fill, h, header, moment, number, problem, repeat } from "./dom.js";
-import { t } from "./words.js";
+import { duration, fill, h, header, moment, number, percent, reconcile, reportIn, tabs } from "./dom.js";
+import { loader, repeat } from "./timing.js";
+import { locale, t } from "./words.js";
 
-const percent = (share) => number(share, { style: "percent" });
 const perTurn = ({ turns, model_calls: calls }) => (turns ? calls / turns : 0);
 const decimal = (value) => number(value, { maximumFractionDigits: 2 });
 
@@ -19,7 +19,13 @@ function tiles(stats) {
     h("div.card.tile", h("dt", t(name)), h("dd", h("strong", value), h("span", note)));
   const known = (text) => (stats.turns ? text : "–");
   return [
-    tile("stats.turns", number(stats.turns), t("stats.errors", { n: number(stats.errors) })),
+    tile("stats.turns", number(stats.turns), t("stats.errors.count", { n: number(stats.errors) })),
+    tile(
+      "stats.waiting",
+      number(stats.pending_approvals),
+      t("stats.handoffs", { n: number(stats.waiting_handoffs) }),
+    ),
+    tile("stats.saved", number(stats.model_calls_saved), t("stats.saved.note")),
     tile(
       "stats.free",
       known(percent(stats.without_model / stats.turns)),
@@ -63,40 +69,84 @@ function routes(stats) {
   );
 }
 
-function lastHour({ minutes }) {
-  const top = Math.max(1, ...minutes.flatMap(({ turns, model_calls: calls }) => [turns, calls]));
-  const sum = (key) => number(minutes.reduce((total, minute) => total + minute[key], 0));
-  const column = ({ at, turns, model_calls: calls }) => {
-    const title = `${moment(at).textContent} · ${t("stats.minute", { turns, calls })}`;
-    return h("div", { title }, bar("share", turns / top, "height"), bar("calls", calls / top, "height"));
+const SERIES = { share: "turns", calls: "model_calls", saved: "model_calls_saved" };
+const COUNTS = [...Object.values(SERIES), "pauses", "errors"];
+
+const dayName = (day) =>
+  new Date(day).toLocaleDateString(locale(), { month: "short", day: "numeric", timeZone: "UTC" });
+const periodName = ({ day, at }) => (day ? dayName(day) : moment(at).textContent);
+
+function columns(periods) {
+  const series = Object.entries(SERIES);
+  const top = Math.max(1, ...periods.flatMap((period) => series.map(([, key]) => period[key])));
+  const column = (period) => {
+    const counts = series.map(([, key]) => `${t(`stats.${key}`)}: ${number(period[key])}`);
+    const bars = series.map(([kind, key]) => bar(kind, period[key] / top, "height"));
+    return h("div", { title: [periodName(period), ...counts].join("\n") }, bars);
   };
-  const label = t("stats.minute", { turns: sum("turns"), calls: sum("model_calls") });
-  const legend = h("p.legend", h("i.share"), t("stats.turns"), h("i.calls"), t("stats.calls.short"));
+  const marks = [periods[0], periods[periods.length >> 1], periods.at(-1)];
   return [
-    h("div.title", h("h2", t("stats.hour")), legend),
-    h("div.columns", { role: "img", "aria-label": label }, h("span.top", number(top)), minutes.map(column)),
+    h(
+      "p.legend",
+      series.map(([kind, key]) => h("span", h(`i.${kind}`), t(`stats.${key}`))),
+    ),
+    h("div.columns", { "aria-hidden": "true" }, h("span.top", number(top)), periods.map(column)),
     h(
       "div.title.quiet",
-      moment(minutes[0].at),
-      moment(minutes[minutes.length >> 1].at),
-      moment(minutes.at(-1).at),
+      marks.map((period) => h("span", periodName(period))),
     ),
   ];
 }
 
+function countsTable(periods) {
+  const busy = periods.filter((period) => COUNTS.some((key) => period[key])).reverse();
+  const head = COUNTS.map((key) => h("th.numeric", { scope: "col" }, t(`stats.${key}`)));
+  const line = (period) =>
+    h(
+      "tr",
+      h("th", { scope: "row" }, periodName(period)),
+      COUNTS.map((key) => h("td.numeric", number(period[key]))),
+    );
+  const table = h("table.days", h("thead", h("tr", h("td"), head)), h("tbody", busy.map(line)));
+  return h("div.sideways.short", { tabindex: 0, role: "region", "aria-label": t("stats.time") }, table);
+}
+
 export function overview(main, { signal }) {
-  const content = h("div.stack");
-  fill(main, header(t("nav.overview"), t("stats.note")), content);
-  repeat(5, signal, () =>
-    call("admin/stats").then(
-      (stats) =>
-        fill(
-          content,
-          h("dl.tiles", tiles(stats)),
-          h("section.card", h("h2", t("stats.routes")), h("p.quiet", t("stats.routes.note")), routes(stats)),
-          h("section.card", lastHour(stats)),
-        ),
-      (error) => fill(content, problem(error)),
+  const alert = h("div");
+  const totals = h("dl.tiles");
+  const history = h("div");
+  const byRoute = h("div");
+  let stats = null;
+  let span = "14";
+  const draw = () => {
+    if (!stats) return;
+    const periods = span === "hour" ? stats.minutes : stats.days.slice(-span);
+    fill(totals, tiles(stats));
+    reconcile(history, [["", periods, () => h("div", columns(periods), countsTable(periods))]]);
+    fill(byRoute, routes(stats));
+  };
+  const choose = (chosen) => {
+    span = chosen;
+    draw();
+  };
+  const load = async () => {
+    stats = await call("admin/stats");
+    draw();
+  };
+  const spans = tabs(
+    { 14: t("stats.days", { n: 14 }), 90: t("stats.days", { n: 90 }), hour: t("stats.hour") },
+    choose,
+  );
+  fill(
+    main,
+    header(t("nav.overview"), t("stats.note")),
+    alert,
+    h(
+      "div.stack",
+      totals,
+      h("section.card", h("div.title.wrap", h("h2", t("stats.time")), spans), history),
+      h("section.card", h("h2", t("stats.routes")), h("p.quiet", t("stats.routes.note")), byRoute),
     ),
   );
+  repeat(5, signal, loader(load, reportIn(alert), signal));
 }

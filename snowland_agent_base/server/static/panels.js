@@ -1,5 +1,6 @@
-import { call } from "./api.js";
-import { button, empty, exact, fill, h, header, number, problem } from "./dom.js";
+import { call, route } from "./api.js";
+import { button, empty, fill, h, header, number, problem } from "./dom.js";
+import { fieldName, fieldValue } from "./names.js";
 import { t } from "./words.js";
 
 function table({ title, columns, rows, total_rows: total }) {
@@ -8,12 +9,14 @@ function table({ title, columns, rows, total_rows: total }) {
   const kinds = columns.map((_, index) => (isNumeric(index) ? ".numeric" : ""));
   const head = h(
     "tr",
-    columns.map((name, index) => h(`th${kinds[index]}`, { scope: "col" }, String(name))),
+    columns.map((name, index) => h(`th${kinds[index]}`, { scope: "col" }, fieldName(String(name)))),
   );
   const line = (row) =>
     h(
       "tr",
-      row.map((cell, index) => h(`td${kinds[index] ?? ""}`, cell == null ? "–" : exact(cell))),
+      row.map((cell, index) =>
+        h(`td${kinds[index] ?? ""}`, cell == null ? "–" : fieldValue(columns[index], cell)),
+      ),
     );
   return [
     h(
@@ -28,11 +31,11 @@ function table({ title, columns, rows, total_rows: total }) {
 
 function card({ id, title }) {
   const content = h("div", h("p.quiet", t("loading")));
-  call(`v1/panels/${encodeURIComponent(id)}`).then(
+  call(route`v1/panels/${id}`).then(
     (panel) => fill(content, table(panel)),
     (error) => fill(content, problem(error)),
   );
-  return h("section.card", h("h2", title), content);
+  return h("section.card", h("h2", t(`field.${title.toLowerCase()}`, {}, title)), content);
 }
 
 export function panels(main) {

@@ -8,10 +8,12 @@ from ....core import waiting
 from ....core.cache import digest
 from ....core.errors import ApprovalError, InputError
 from ....core.inputs import checked_text
+from ....core.plain import plain
 from ....graph import GraphAgent
 from ...attachments import UploadRoute, customers_files
 from ...errors import Refusal, invalid, not_found
 from ...ids import address_of, path_id
+from ...options import APPROVER
 from ...routing import ANY_PRINCIPAL, Authenticated, json_response, router_for
 from ...service import Service
 from ...streams import EVENT_STREAM, EventStream, check_room, frames, position_from
@@ -20,11 +22,21 @@ from . import answers, schemas
 
 
 async def identity(caller: Authenticated) -> Response:
-    """Who the service takes you for, and whether it lets you ask for a person."""
+    """Who the service takes you for, and what a client must know of it."""
     agent = caller.agent
     roles = list(caller.principal.roles)
+    limits = agent.attachment_limits
     return json_response(
-        {"user_id": caller.user_id, "roles": roles, "agent": agent.name, "handoff": agent.handoff}
+        {
+            "user_id": caller.user_id,
+            "roles": roles,
+            "agent": agent.name,
+            "handoff": agent.handoff,
+            "titles": {tool.name: plain(tool.title) for tool in agent.list_tools() if tool.title},
+            "approval_tools": sorted(agent.approval_tools) if APPROVER in roles else [],
+            "attachments": {"max_bytes": limits.max_bytes, "max_files": limits.max_files},
+            "heartbeat_seconds": caller.service.settings.heartbeat_seconds,
+        }
     )
 
 

@@ -18,6 +18,7 @@ from ...service import Caller, Service
 from ...streams import EVENT_STREAM, EventStream, check_room, frames, position_from
 from ...visibility import View
 from . import answers, schemas
+from .endings import endings
 
 
 async def threads(
@@ -57,6 +58,7 @@ def conversation(agent: BaseAgent, view: View, thread_id: str) -> tuple[ThreadSt
         "approvals": [view.approval(record) for record in pending],
         "writes": [view.write(thread_id, record) for record in agent.writes(thread_id)],
         "runs": [run | {"run_id": public_run_id(thread_id, run["run_id"])} for run in state["runs"]],
+        "endings": endings(agent, view, state),
         "cursor": cursor,
     }
 
