@@ -3,8 +3,10 @@
 import hashlib
 import threading
 import time
-from collections.abc import Hashable, Iterable
-from typing import Any
+import zlib
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple, Protocol
 
 from cachetools import TLRUCache
 
@@ -12,16 +14,30 @@ from .errors import ConfigurationError
 from .plain import canonical_json
 
 MAX_ENTRIES = 10_000
-Entry = tuple[Any, float, float]  # The value, when it was read, and its time to live.
+_SLOTS = 65_536
 
 
-def digest(value: Any) -> bytes:
+class Entry(NamedTuple):
+    value: object
+    read_at: float
+    ttl: float
+
+
+class SharedMarks(Protocol):
+    """Counters that all workers see. Both methods block."""
+
+    def read(self, slot: int) -> int: ...
+
+    def change(self, slot: int) -> None: ...
+
+
+def digest(value: object) -> bytes:
     """A short key for a JSON value, so that a large context does not stay in memory with each entry."""
     return hashlib.blake2b(canonical_json(value).encode(errors="surrogatepass"), digest_size=16).digest()
 
 
 def _expiry(_key: Hashable, entry: Entry, now: float) -> float:
-    return now + entry[2]
+    return now + entry.ttl
 
 
 class Cache:
@@ -32,38 +48,39 @@ class Cache:
         self._wrote_at: dict[Hashable, float] = {}
         self._cleared_at = 0.0
         self._lock = threading.Lock()
-        self._hits = self._misses = 0
+        self._hits = 0
+        self._misses = 0
 
-    def get(self, user_id: str | None, key: Hashable) -> Any | None:
-        return self.first((user_id,), key)
+    def get(self, user_id: str | None, key: Hashable) -> object:
+        return self.first([(user_id, key)])
 
-    def first(self, owners: Iterable[Hashable], key: Hashable) -> Any | None:
-        """The value of the first owner who has one. It counts as one hit or one miss."""
+    def first(self, places: Iterable[tuple[Hashable, Hashable]]) -> object:
+        """The value at the first owner and key that has one, or None. It counts as one hit or one miss."""
         with self._lock:
-            for owner in owners:
+            for owner, key in places:
                 try:
                     entry = self._entries[owner, key]
                 except KeyError:
                     continue
                 if self._is_fresh(owner, entry):
                     self._hits += 1
-                    return entry[0]
+                    return entry.value
             self._misses += 1
             return None
 
     def _is_fresh(self, owner: Hashable, entry: Entry) -> bool:
-        return entry[1] >= self._wrote_at.get(owner, self._cleared_at)
+        return entry.read_at >= self._wrote_at.get(owner, self._cleared_at)
 
     def resize(self, max_entries: int) -> None:
         with self._lock:
             if max_entries != self._entries.maxsize:
                 self._entries = TLRUCache(max_entries, _expiry)
 
-    def put(self, user_id: Hashable, key: Hashable, value: Any, ttl: float, read_at: float) -> None:
+    def put(self, user_id: Hashable, key: Hashable, value: object, ttl: float, read_at: float) -> None:
         """`read_at` is `time.perf_counter()` from before the value was read, so that a write which came
         in between makes it stale."""
         with self._lock:
-            if self._is_fresh(user_id, entry := (value, read_at, ttl)):
+            if self._is_fresh(user_id, entry := Entry(value, read_at, ttl)):
                 self._entries[user_id, key] = entry
 
     def invalidate(self, user_id: str | None) -> None:
@@ -89,20 +106,40 @@ class Cache:
             }
 
 
+def _slot(user_id: str | None) -> int:
+    return zlib.crc32((user_id or "").encode()) % _SLOTS
+
+
 class Caches:
-    """An agent's caches, each made on first use."""
+    """An agent's caches, each made on first use.
+
+    A user has a mark that changes whenever one of their runs may have written something, on any worker. It
+    is part of the key of what is cached for them. Users share a fixed number of marks, so that those hold
+    nothing of anyone's and never grow, at the price of a rare needless miss.
+    """
 
     NAMES = ("answers", "tools", "scenarios")
 
-    def __init__(self) -> None:
+    def __init__(self, shared_marks: Callable[[], SharedMarks | None]) -> None:
         self._caches: dict[str, Cache] = {}
+        self._shared_marks = shared_marks
+        self._marks: Counter[int] = Counter()
 
     def __getitem__(self, name: str) -> Cache:
         return self._caches.get(name) or self._caches.setdefault(name, Cache())
 
+    def mark(self, user_id: str | None) -> tuple[int, int]:
+        """This may block."""
+        shared = self._shared_marks()
+        return self._marks[_slot(user_id)], shared.read(_slot(user_id)) if shared else 0
+
     def invalidate(self, user_id: str | None) -> None:
+        """This may block."""
+        self._marks[_slot(user_id)] += 1
         for cache in list(self._caches.values()):
             cache.invalidate(user_id)
+        if shared := self._shared_marks():
+            shared.change(_slot(user_id))
 
     def clear(self, name: str | None) -> None:
         if name is not None and name not in self.NAMES:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..core.cache import MAX_ENTRIES, digest
 from ..core.errors import ConfigurationError
-from ..core.plain import plain
+from ..core.plain import Json, plain
 from ..core.text import HAN
 from ..memory.cues import statements
 from ..perception.keywords import built_in_intent
@@ -54,12 +54,25 @@ class _Key(NamedTuple):
     day: date
 
 
+class _Place(NamedTuple):
+    owner: Hashable
+    key: Hashable
+
+
+class _Answer(NamedTuple):
+    text: str
+    citations: list[Json]
+    skills: list[str]
+
+
 @dataclass(slots=True)
 class _Miss:
-    """A question that the cache did not have, and whose answer it may keep for `owner`."""
+    """A question that the cache did not have, and whose answer it may keep."""
 
     key: _Key | None = None
-    owner: Hashable = None
+    #: Where it would be kept for this user, and where for everyone.
+    own: _Place | None = None
+    shared: _Place | None = None
     read_at: float = 0.0
 
 
@@ -104,11 +117,11 @@ class AnswerCache(Shortcut):
             _circumstances(run, question),
             today(run),
         )
-        owners: list[Hashable] = [run.user_id]
-        if self.shared and not _ABOUT_THE_USER.search(question):
-            owners.append(_EVERYONE)
+        mark = await run.session.io(setup.caches.mark, run.user_id)
+        own = _Place(run.user_id, (key, run.owner, mark))
+        shared = _Place(_EVERYONE, key) if self.shared and not _ABOUT_THE_USER.search(question) else None
         read_at = time.perf_counter()
-        if hit := setup.caches["answers"].first(owners, key):
+        if isinstance(hit := setup.caches["answers"].first(filter(None, (own, shared))), _Answer):
             answer, citations, skills = hit
             for source in citations:
                 run.cite(source)
@@ -119,7 +132,8 @@ class AnswerCache(Shortcut):
             return pass_over("the message means nothing by itself")
         miss = run.local(_Miss)
         miss.key = key
-        miss.owner = owners[-1]
+        miss.own = own
+        miss.shared = shared
         miss.read_at = read_at
         return pass_over("not in this process's cache")
 
@@ -140,14 +154,19 @@ class AnswerCache(Shortcut):
         tools = [tool for step in calls if (tool := known.get(step["action"]["tool"] or ""))]
         if len(tools) < len(calls) or not all(map(_only_read, calls, tools)):
             return
-        if run.user_id is None and any(tool.takes_context for tool in tools):
-            return  # Guests are told apart only by their thread, which such a tool can see.
+        if run.owner is None and any(tool.takes_context for tool in tools):
+            return  # Such a tool can tell runs apart by their thread, though they named none.
+        if any(not tool.cache_ttl and tool.name not in _IMPERSONAL_TOOLS for tool in tools):
+            return  # Its result may change at any time, and the answer with it.
         is_personal = run.facts.used_personal_data or any(
             tool.name not in _IMPERSONAL_TOOLS for tool in tools
         )
-        owner = run.user_id if is_personal else miss.owner
+        place = miss.own if is_personal else miss.shared or miss.own
+        assert place is not None
         ttl = min([self.ttl, *(tool.cache_ttl for tool in tools if tool.cache_ttl is not None)])
-        cache.put(owner, miss.key, (said, plain(turn.citations), list(turn.skills)), ttl, miss.read_at)
+        cache.put(
+            place.owner, place.key, _Answer(said, plain(turn.citations), list(turn.skills)), ttl, miss.read_at
+        )
 
 
 def _opens_conversation(run: Run, question: str) -> bool:

@@ -63,7 +63,7 @@ class Wiring:
         self.store = store
         self.tools = Toolbox(agent, lambda: self.disclosure)
         self.middleware = Hooks()
-        self.caches = Caches()
+        self.caches = Caches(lambda: self.store.ledger.marks if self.store.can_pause else None)
         self.listeners: tuple[Listener, ...] = ()
         self.tracer: Tracer | None = None
         self.recall: Recollection | None = None

@@ -158,7 +158,7 @@ async def _execute(run: Run, call: Call, invocation: Invocation) -> Observation:
     finally:
         if may_write:
             run.facts.may_have_written = True
-            forget_reads(run)
+            await run.session.io(forget_reads, run)
     if tool.source and observation["success"]:
         run.cite(tool.source)
     return observation
@@ -178,11 +178,12 @@ async def _perform_cached(run: Run, invocation: Invocation, cache_name: str, ttl
     cache = run.config.caches[cache_name]
     # A result may depend on the context, the variables and what a ToolContext gives: a guest's thread, files.
     guests_thread = run.thread_id if tool.takes_context and run.user_id is None else None
+    mark = await run.session.io(run.root.config.caches.mark, run.user_id)
     messages = run.root.messages if tool.takes_context else []
     files = [message["attachments"] for message in messages if "attachments" in message]
     depends_on = [invocation.arguments.json, run.context, plain(run.variables), guests_thread, files]
-    key = (tool, ttl, digest(depends_on))
-    if hit := cache.get(run.user_id, key):
+    key = (tool, ttl, run.owner, mark, digest(depends_on))
+    if isinstance(hit := cache.get(run.user_id, key), tuple):
         return succeeded(tool.name, plain(hit[0]))
     read_at = time.perf_counter()
     observation = await run.config.tools.perform(invocation)

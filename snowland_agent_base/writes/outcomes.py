@@ -74,6 +74,6 @@ def _reason(call: Call) -> str:
 
 
 def forget_reads(run: Run) -> None:
-    """After a write, nothing that was cached for this user can be trusted."""
+    """After a write, nothing that was cached for this user can be trusted. This blocks."""
     for each in run.lineage():
         each.config.caches.invalidate(run.user_id)

@@ -74,14 +74,15 @@ def test_only_a_conversations_opening_is_stored_or_served(cached):
     assert routes(agent, "about lamps", "the price?", thread_id="a") == ["model", "model"]
     assert routes(agent, "the price?", "the price?", thread_id="b") == ["model", "cache"]
     assert routes(agent, "about kettles", "the price?", thread_id="c") == ["model", "model"]
-    routes(agent, "hi", "your hours?", thread_id="d")
-    assert routes(agent, "hi", "your hours?", thread_id="e") == ["rule", "cache"]
+    routes(agent, "hi", "your hours?", thread_id="d", user_id="ann")
+    assert routes(agent, "hi", "your hours?", thread_id="e", user_id="ann") == ["rule", "cache"]
     assert routes(agent, "the price?", history=[{"role": "system", "content": "In euros."}]) == ["model"]
 
 
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_personal_answer_never_reaches_another_user(cached, shared):
     agent = cached(AnswerCache(shared=shared))
+    agent.wiring.tools.everything()["balance"].cache_ttl = 60
     for text in ("balance please", "what is my name"):
         assert routes(agent, text, text, user_id="ann") == ["model", "cache"]
         assert routes(agent, text, user_id="bob") + routes(agent, text) == ["model", "model"]
