@@ -88,6 +88,11 @@ class _Stretch:
     def batch(self, events: list[JsonObject], status: RunStatus) -> Batch:
         return Batch(run_id=self.run_id, part=self.part, agent=self.agent, status=status, events=events)
 
+    def batch_so_far(self) -> list[Batch]:
+        if self.stand_in is not None:
+            return [self.stand_in]
+        return [self.batch(list(self.events), "running")] if self.events else []
+
     def close_batch(self, status: RunStatus) -> list[Batch]:
         batches = [self.batch(self.events, status)] if self.events else []
         self.events = []
@@ -239,24 +244,29 @@ class SessionRecorder:
         with self._copying:
             with self._lock:
                 stretch = self._stretch
-                stand_in = [stretch.stand_in] if stretch and stretch.stand_in else []
-                if stretch is not None and not stand_in:
-                    self._unsaved += stretch.close_batch("running")
                 saving = list(self._unsaved)
                 taken = sorted(self._taken)
-                self._thread.outbox = {"batches": self._saved + saving + stand_in, "taken": taken}
+                # The run's batch stays open, so that a quick turn is one row. The log gets this much or more.
+                so_far = [] if stretch is None else stretch.batch_so_far()
+                self._thread.outbox = {"batches": self._saved + saving + so_far, "taken": taken}
             store()
             with self._lock:
                 self._saved += saving
                 del self._unsaved[: len(saving)]
-            if stretch is not None and stand_in:
-                stretch.has_stored_its_ending = True
             self._delete_taken(taken)
-            if stretch is not None and not stretch.is_stored:
-                if stretch.live is not None and not stand_in:
-                    self._copy()
-                    self._show(stretch.live)
-                stretch.is_stored = True
+            if stretch is not None:
+                self._note_stored(stretch)
+
+    def _note_stored(self, stretch: _Stretch) -> None:
+        is_new = not stretch.is_stored
+        stretch.is_stored = True
+        if stretch.stand_in is not None:
+            stretch.has_stored_its_ending = True
+        elif is_new and stretch.live is not None:  # Its readers may now ask any worker about it.
+            with self._lock:
+                self._saved += stretch.close_batch("running")
+            self._copy()
+            self._show(stretch.live)
 
     def _delete_taken(self, taken: list[str]) -> None:
         for steering_id in taken:
