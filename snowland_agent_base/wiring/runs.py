@@ -345,8 +345,21 @@ class Runs:
             log.warning("Could not continue thread %r: %s", thread_id, error)
 
     def _running(self, thread_id: Id, run_id: Id) -> RunRecord | None:
-        """A run that failed counts where it will be tried again."""
+        """A run that failed counts where it will be tried again.
+
+        So does an unknown one on a busy thread, since it may be queueing for that thread on another worker.
+        """
         record = self.get(thread_id, run_id)
+        thread = self.of_thread(thread_id) if record is None and self._wiring.store.can_pause else None
+        if thread is not None and thread["status"] == "running":
+            return RunRecord(
+                run_id=required_id(run_id, "run_id"),
+                thread_id=thread["thread_id"],
+                user_id=thread["user_id"],
+                status="running",
+                sequence=0,
+                result=None,
+            )
         going = ("running", "failed") if self._wiring.store.can_pause else ("running",)
         return record if record is not None and record["status"] in going else None
 

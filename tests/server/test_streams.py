@@ -135,6 +135,19 @@ def test_a_run_is_stopped_and_steered_from_another_worker(serve, shop_agent, sho
     )
 
 
+def test_a_queued_run_is_stopped_from_another_worker(serve, shop_agent, shop, tmp_path):
+    url = f"sqlite:///{tmp_path}/a.db"
+    one, two = (serve(shop_agent(checkpointer=url), heartbeat_seconds=0.05) for _ in range(2))
+    shop.open.clear()
+    one.stream_chat("look", "t").until("action")
+    queued = one.stream_chat("refund", "t")
+    assert two.post(f"/v1/runs/{queued.run_id}/abort", user="bob").status_code == 404
+    assert two.post(f"/v1/runs/{queued.run_id}/abort").status_code == 200
+    shop.open.set()
+    assert queued.rest()[-1]["result"]["answer"] == "Stopped."
+    assert two.get("/v1/approvals", user="mia").json() == []
+
+
 class Failing(Middleware):
     def __init__(self, times):
         self.times, self.tries = times, 0

@@ -15,7 +15,7 @@ from ...errors import Refusal, invalid, not_found
 from ...ids import address_of, path_id
 from ...options import APPROVER
 from ...routing import ANY_PRINCIPAL, Authenticated, json_response, router_for
-from ...service import Service
+from ...service import Caller, Service
 from ...streams import EVENT_STREAM, EventStream, check_room, frames, position_from
 from ...turns import RunEvents, confirm_turn, own_run, start_turn
 from . import answers, schemas
@@ -108,7 +108,7 @@ async def run_events(
 
 async def abort(caller: Authenticated, id: str) -> Response:
     """Stop a run of yours, on whichever worker it is. A write that is under way is not cut off."""
-    await own_run(caller, id)
+    await _check_may_command(caller, id)
     if not await waiting.call(caller.service.runs.abort, *address_of(id)):
         raise _not_running()
     return json_response({"aborted": True})
@@ -120,7 +120,7 @@ async def steer(caller: Authenticated, id: str, body: schemas.Steering) -> Respo
         text = checked_text(body.message)
     except InputError as error:
         raise invalid(error) from None
-    await own_run(caller, id)
+    await _check_may_command(caller, id)
     runs = caller.service.runs
     context = caller.principal.context
     try:
@@ -130,6 +130,13 @@ async def steer(caller: Authenticated, id: str, body: schemas.Steering) -> Respo
     if not is_taken:
         raise _not_running()
     return json_response({"steered": True})
+
+
+async def _check_may_command(caller: Caller, id: str) -> None:
+    """A run that queues on another worker is not stored yet, so then the thread's owner decides."""
+    thread = await waiting.call(caller.agent.read_thread, address_of(id)[0])
+    if thread is None or thread["user_id"] != caller.user_id or thread["status"] != "running":
+        await own_run(caller, id)
 
 
 def _not_running() -> Refusal:
