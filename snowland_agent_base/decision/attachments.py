@@ -41,7 +41,10 @@ def blind_routes(run: Run) -> Sequence[Route]:
 
 
 async def with_attachments(run: Run, request: ModelRequest) -> ModelRequest:
-    with_files = [message for message in request.messages if "attachments" in message]
+    # A long thread that has no file is not read through again.
+    may_have_files = has_ever(run.thread, "attachments") or run.config.middleware.model
+    messages = request.messages if may_have_files else run.turn.messages
+    with_files = [message for message in messages if "attachments" in message]
     attached = [each for message in with_files for each in message["attachments"]]
     if not attached:
         return request

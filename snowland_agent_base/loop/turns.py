@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
+from ..core.copies import copies_of
 from ..core.errors import describe
 from ..core.plain import as_text, plain
 from ..core.redacting import masked_fields
@@ -121,7 +122,7 @@ async def _save_ending(run: Run) -> None:
 
 def result_of(run: Run) -> Result:
     result = _result_without_messages(run)
-    result["messages"] = [message.copy() for message in run.thread.messages]
+    result["messages"] = copies_of(run.thread.messages, run.thread.rendered)
     return result
 
 
