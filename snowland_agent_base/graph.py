@@ -215,6 +215,7 @@ class GraphAgent(BaseAgent, ApprovalMethods):
 
     async def _delete(self, thread_id: str) -> None:
         async with await self._durable.lease(Opening(thread_id, None, self.thread_wait_seconds)) as session:
+            self._forget_guest(thread_id)
             session.delete()
 
     async def _delete_if_idle(self, thread_id: str, cutoff: float) -> bool:
@@ -229,6 +230,7 @@ class GraphAgent(BaseAgent, ApprovalMethods):
                 requests = await approvals.publish(session, turn, self.approval_ttl)
                 if any(record["status"] in ("pending", "approved") for record, _ in requests):
                     return False
+            self._forget_guest(thread_id)
             session.delete()
             return True
 

@@ -109,6 +109,16 @@ class Recall:
             raise MemoryStoreError("A write to this user's memory hangs, and could bring their text back.")
         waiting.finish(waiting.call_either(forget, user_id))
 
+    def forget_guest(self, owner: str) -> None:
+        memory = self.memory
+        if not isinstance(memory, VectorMemory):
+            if hasattr(memory, "forget"):
+                self.erase_user(owner, ())
+        elif ids := [entry["id"] for entry in memory.list(owner)]:
+            memory.delete(
+                ids, user_id=owner
+            )  # Unlike `forget`, many of these share one rewrite of the files.
+
     def flush(self) -> None:
         """Wait for the writes so far."""
         self._writer.flush()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 Found = Iterator[tuple[int, int]]
 
+_SHORTEST = 13  # No card number or IBAN has fewer characters.
 _EMAIL = re.compile(r"[A-Za-z0-9][\w.%+'-]{0,63}@(?:[A-Za-z0-9-]{1,63}\.){1,8}[A-Za-z]{2,24}", re.ASCII)
 _CN_ID = re.compile(
     r"(?<!\d)[1-9]\d{5}[ -]?(?:19|20)\d\d[ -]?(?:0\d|1[0-2])[ -]?[0-3]\d[ -]?\d{3}[\dXx](?!\d)", re.ASCII
@@ -62,6 +63,8 @@ def phones(text: str, regions: Sequence[str]) -> Found:
 
     text = _DATE.sub(lambda date: "\n" * len(date[0]), text)  # With its hour, a date has ten digits.
     for found in _MAY_BE_PHONE.finditer(text):
+        if _PHONE.fullmatch(found[0]) and _PHONE.match(text, found.start()):
+            continue  # It is found below, at a fraction of the cost.
         # A character on each side lets the matcher see that the digits belong to an identifier.
         offset = max(found.start() - 1, 0)
         around = text[offset : found.end() + 1]
@@ -82,7 +85,7 @@ def _checked(
     """Of each candidate, the part that passes its check and that ends where a group of characters ends."""
     for found in pattern.finditer(text):
         start, limit = found.span(1)
-        ends = [end for end in range(start + 1, limit + 1) if not continues(text[end : end + 1])]
+        ends = [end for end in range(start + _SHORTEST, limit + 1) if not continues(text[end : end + 1])]
         numbers = {end: _compact(text[start:end]) for end in ends if text[end - 1].isalnum()}
         if valid := [(preference(number), end) for end, number in numbers.items() if is_valid(number)]:
             yield start, min(valid)[1]

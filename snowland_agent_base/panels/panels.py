@@ -122,6 +122,10 @@ class Panels:
         """The panels' part of `agent.erase_user`."""
         self._store.erase(user_id)
 
+    def forget_guest(self, owner: str) -> None:
+        """The panels' part of `agent.delete_thread`."""
+        self._store.delete(owner)
+
     def close(self) -> None:
         """Close the connections. Closing the agent does this too."""
         self._store.close()

@@ -41,8 +41,11 @@ class Store:
         rows = self._run("SELECT * FROM snowland_panels WHERE owner = ? ORDER BY created_at", (owner,))
         return [{**_described(row), "archived_at": row["archived_at"]} for row in rows]
 
-    def erase(self, owner: str) -> None:
+    def delete(self, owner: str) -> None:
         self._run("DELETE FROM snowland_panels WHERE owner = ?", (owner,))
+
+    def erase(self, owner: str) -> None:
+        self.delete(owner)
         scrub(self._database)
 
     def add(self, owner: str, panel_id: str, recipe: Recipe) -> None:

@@ -27,6 +27,14 @@ class UserData(Protocol):
         """
 
 
+@runtime_checkable
+class GuestData(Protocol):
+    """A part that also keeps something of guests, under `Run.owner`."""
+
+    def forget_guest(self, owner: str) -> None:
+        """Called for each thread that is deleted or pruned, so it should be quick."""
+
+
 class UserStore(Store, Protocol):
     """What is asked of a store beyond the kernel's needs."""
 

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import AsyncExitStack
 
 from ..core import waiting
-from ..core.errors import InputError
+from ..core.errors import InputError, SnowlandError
 from ..core.inputs import Id, required_id
 from ..core.plain import JsonObject, plain
+from ..state.run import log, owner_of
 from ..state.store import Opening
 from ..store import erasing
 from ..store.directory import ThreadCursor, ThreadRecord
 from ..writes.delegation import SubAgent
 from .config import Wiring
-from .user_data import UserData
+from .user_data import GuestData, UserData
 
 MAX_PAGE = 1000
 EXPORT_FORMAT = 1
@@ -83,6 +84,15 @@ class Users:
         self.wiring.caches.clear(None)
         store.scrub()
         return thread_ids
+
+    def _forget_guest(self, thread_id: str) -> None:
+        """A guest's memories and panels go with their thread, or the next user of its id would get them."""
+        for name, part in self._parts().items():
+            try:
+                if isinstance(part, GuestData):
+                    part.forget_guest(owner_of(None, thread_id) or "")
+            except SnowlandError as error:
+                log.warning("The %s may still have something of thread %r: %s", name, thread_id, error)
 
     def _all_threads(self, user_id: str) -> list[ThreadRecord]:
         records: list[ThreadRecord] = []

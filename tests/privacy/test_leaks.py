@@ -67,6 +67,19 @@ def test_a_guests_panels_are_their_threads(make_agent, ask):
         panels.compute(panel["id"], None, thread_id="two")
 
 
+def test_a_guests_memory_and_panels_go_with_their_thread(build):
+    replies = [tool_call("create_panel", title="Mine", tool="rows"), "OK.", "OK.", "OK."]
+    rows = Tool("rows", lambda: [{"a": 1}], effect="read")
+    agent = build(GraphAgent, replies, tools=[rows], memory=VectorMemory())
+    panels = Panels(":memory:").attach(agent)
+    for thread_id, user_id in {"deleted": None, "pruned": None, "anns": "ann"}.items():
+        agent.run("Pin it", thread_id=thread_id, user_id=user_id)
+    assert len(agent.memory.users()) == 3 and panels.list(None, thread_id="deleted")
+    agent.delete_thread("deleted")
+    agent.prune(0)
+    assert agent.memory.users() == {"ann": 1} and panels.list(None, thread_id="deleted") == []
+
+
 def test_an_answer_from_a_tool_without_a_cache_ttl_is_not_kept(make_agent, ask):
     balances = iter(["100", "61"])
     agent = make_agent(relaying("balance"), tools=[Tool("balance", lambda: next(balances), effect="read")])

@@ -6,7 +6,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from .conditions import until
 
@@ -22,8 +22,8 @@ def chroma_server(folder):
         def is_up():
             assert process.poll() is None, "Chroma did not start."
             try:
-                return httpx.get(f"{url}/api/v2/heartbeat", trust_env=False, verify=False)
-            except httpx.TransportError:
+                return httpx2.get(f"{url}/api/v2/heartbeat", trust_env=False, verify=False)
+            except httpx2.TransportError:
                 return False
 
         try:
