@@ -1,6 +1,6 @@
 """What each listing and sweep costs in a large ledger, as a multiple of its cost in one of 1,000.
 
-The large one has as many threads, decisions, writes and closed handoffs as asked for, and a tenth as many
+The large one has as many threads, decisions, settled writes and closed handoffs as asked for, and a tenth as many
 pending requests and open handoffs. Its rows are copies of real ones. Each figure is the quickest of several
 calls, made in turns on both ledgers. The short form counts SQLite's instructions instead of seconds.
 """
@@ -60,7 +60,7 @@ def _calls(agent):
         "closed handoffs": listing(agent.handoffs, "closed"),
         "a user's threads": lambda: agent.threads("done7"),
         "unknown outcomes": agent.unknown_effects,
-        "settlements": agent.settlements,
+        "settlements": lambda: agent.settlements(PAGE),
         "failed notifications": agent.failed_notifications,
         "expiry sweep": lambda: agent.ledger.approvals.due(50),
         "dead-run sweep": agent.recover,
@@ -101,6 +101,9 @@ def _filled(url, bank, size):
     waited = "UPDATE snowland_threads SET expires_at = expires_at - ? WHERE user_id LIKE ?"
     database.run(waited, (2 * _DAY, "waiting%"))
     database.run("UPDATE snowland_approvals SET is_indexed = 0")
+    database.run(
+        "UPDATE snowland_effects SET settled_how = 'person', settled_as = status, settled_at = created_at"
+    )
     agent.find_approvals(search="refund")
     assert agent.prune(_DAY) == []
     if url.startswith("postgres"):
@@ -111,7 +114,7 @@ def _filled(url, bank, size):
 def _copy(database, table, thread, count):
     for row in database.run(f"SELECT * FROM {table} WHERE thread_id = ?", (thread,)):
         values = {name: name for name in row}
-        values |= {name: f"{name} || n" for name in row if name in ("id", "thread_id", "user_id")}
+        values |= {name: f"{name} || n" for name in row if name in ("id", "call_id", "thread_id", "user_id")}
         values |= {name: f"{name} - n / 1000.0" for name in row if name in ("listed_at", "created_at")}
         database.run(
             f"WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count}) "

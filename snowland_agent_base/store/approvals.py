@@ -60,8 +60,9 @@ _UNEXPIRED = "(expires_at IS NULL OR expires_at > {now})"
 _IS_DUE = "due_at <= (SELECT {now})"
 _SELECT = (
     "SELECT a.*, {now} AS now, "
-    "(SELECT status FROM snowland_effects WHERE id = coalesce(a.effect_id, a.id) OR call_id = a.id LIMIT 1) "
-    "AS effect_status "
+    # These are two look-ups, because for one with OR and LIMIT, Postgres reads the whole table.
+    "coalesce((SELECT status FROM snowland_effects WHERE id = coalesce(a.effect_id, a.id)), "
+    "(SELECT min(status) FROM snowland_effects WHERE call_id = a.id)) AS effect_status "
     "FROM snowland_approvals a"
 )
 _Condition = tuple[str, Sequence[object]]
