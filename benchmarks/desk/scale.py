@@ -1,8 +1,8 @@
 """What each listing and sweep costs in a large ledger, as a multiple of its cost in one of 1,000.
 
-The large one has as many threads, decisions, settled writes and closed handoffs as asked for, and a tenth as many
-pending requests and open handoffs. Its rows are copies of real ones. Each figure is the quickest of several
-calls, made in turns on both ledgers. The short form counts SQLite's instructions instead of seconds.
+The large one has as many threads, decisions, settled writes and closed handoffs as asked for, and a tenth as
+many pending requests and open handoffs. Its rows are copies of real ones. Each figure is the quickest of
+several calls, made in turns on both ledgers. The short form counts SQLite's instructions instead of seconds.
 """
 
 import time
