@@ -17,7 +17,7 @@ from ..core.errors import LedgerError
 from ..core.plain import JsonObject, new_id, plain, to_json
 from ..core.workers import Signal, fire
 from ..state.events import RunStatus, Steering
-from ..state.records import ApprovalRecord, Event, Result
+from ..state.records import Event, Result
 from ..state.run import log as logger
 from ..state.store import Lease
 from ..state.thread import Thread
@@ -25,6 +25,7 @@ from ..state.turn import Turn
 from . import format_1
 from .event_log import EventLog, LiveRun, run_key
 from .events import Batch, Commands
+from .stretch import Stretch, requests_of
 
 MAX_EVENTS_IN_A_BATCH = 1000
 #: An application's own events are stored up to this many characters for each run.
@@ -41,74 +42,15 @@ _ALWAYS_STORED = {
 _STAND_IN_GAP = 1000
 
 
-def _requests(turn: Turn) -> dict[tuple[str, int], ApprovalRecord]:
-    records = [call.approval for call in turn.held_calls() if call.approval]
-    return {(record["id"], record.get("version", 0)): record for record in records}
-
-
-class _Stretch:
-    """The events of one run from its `start` to its `end`."""
-
-    def __init__(self, turn: Turn, after: int, abort: Signal | None, live: LiveRun | None) -> None:
-        self.turn = turn
-        self.run_id = turn.id
-        self.announced = set(_requests(turn))
-        self.was_paused = turn.next == "paused"
-        self.is_stored = turn.next != "perceive"
-        self.started = time.perf_counter()
-        self.abort = abort
-        self.live = live
-        self.sequence = after
-        self.agent: str | None = None
-        self.part = str(after)
-        self.events: list[JsonObject] = []
-        self.custom_characters = 0
-        self.has_tentative_tokens = False
-        self.stand_in: Batch | None = None
-        self.has_stored_its_ending = False
-
-    def closing_events(self, result: Result) -> list[JsonObject]:
-        """What the run will send after its last save."""
-        requests = _requests(self.turn)
-        new = [record for key, record in requests.items() if key not in self.announced]
-        events: list[JsonObject] = [{"type": "approval", "approval": record} for record in new]
-        if result["answer"] is not None:
-            events.append({"type": "answer", "text": result["answer"], "route": result["route"]})
-            if result["confirmation"] is not None:
-                events.append({"type": "confirmation", "confirmation": result["confirmation"]})
-        end = {
-            "type": "end",
-            # The steps are in the events already, and a checkpoint is paid for at every turn.
-            "result": result | {"approvals": list(requests.values()), "steps": []},
-            "status": "waiting" if self.turn.waits_for_others else "done",
-            "seconds": time.perf_counter() - self.started,
-        }
-        return [*events, end]
-
-    def batch(self, events: list[JsonObject], status: RunStatus) -> Batch:
-        return Batch(run_id=self.run_id, part=self.part, agent=self.agent, status=status, events=events)
-
-    def batch_so_far(self) -> list[Batch]:
-        if self.stand_in is not None:
-            return [self.stand_in]
-        return [self.batch(list(self.events), "running")] if self.events else []
-
-    def close_batch(self, status: RunStatus) -> list[Batch]:
-        batches = [self.batch(self.events, status)] if self.events else []
-        self.events = []
-        self.part = str(self.sequence)
-        return batches
-
-
 class SessionRecorder:
     def __init__(self, log: EventLog, thread: Thread, lease: Lease | None = None) -> None:
         self.listeners: tuple[Callable[[Event], object], ...] = (self.record,) if log.is_on else ()
         self._log = log
         self._thread = thread
         self._lease = lease
-        self._stretch: _Stretch | None = None
+        self._stretch: Stretch | None = None
         #: A run that turns a question down closes the run that asked it, in the middle of its own first step.
-        self._suspended: list[_Stretch] = []
+        self._suspended: list[Stretch] = []
         #: Closed batches that are not in the log yet. Those that wait for a save may never count.
         self._saved: list[Batch] = []
         self._unsaved: list[Batch] = []
@@ -117,6 +59,8 @@ class SessionRecorder:
         self._is_in_doubt = False
         self._is_behind = False
         self._served: set[str] = set()
+        #: Requests whose decision is in the log, though the run that told of it died before it saved.
+        self._decided: set[tuple[str, int]] = set()
         self._commands = Commands(set(), [])
         self._taken: set[str] = set()
         self._lock = threading.Lock()  # Parallel calls and the log's own thread come here too.
@@ -131,11 +75,14 @@ class SessionRecorder:
         self._taken = set(outbox.get("taken", []))
         self._refresh()
         self._delete_taken(sorted(self._taken))
+        for turn in filter(requests_of, self._thread.turns):
+            stored = table.of_run(self._thread.id, turn.id, 0)
+            self._decided |= set(filter(None, map(_decision_in, stored)))
 
     def begin(self, turn: Turn, abort: Signal | None) -> None:
         if not self.listeners:
             return
-        if self._stretch is not None and not _requests(turn):
+        if self._stretch is not None and not requests_of(turn):
             # That run ended with its question. What follows for its calls is stored as belonging to no run.
             self._suspended.append(self._stretch)
             self._stretch = None
@@ -149,7 +96,7 @@ class SessionRecorder:
         with self._lock:
             if self._stretch is not None:
                 self._suspended.append(self._stretch)
-            self._stretch = _Stretch(turn, after, abort, live)
+            self._stretch = Stretch(turn, after, abort, live)
         self._log.sessions.setdefault(self._thread.id, self)
         self._log.keep_ticking()
         self._pass_on_abort()
@@ -180,8 +127,10 @@ class SessionRecorder:
                     return True
         return False
 
-    def _record_in_run(self, stretch: _Stretch, event: Event) -> None:
+    def _record_in_run(self, stretch: Stretch, event: Event) -> None:
         kind = event["type"]
+        if self._decided and _decision_in(event) in self._decided:
+            return
         numbered = event.copy()
         numbered["sequence"] = stretch.sequence + 1
         if kind == "start":
@@ -257,7 +206,7 @@ class SessionRecorder:
             if stretch is not None:
                 self._note_stored(stretch)
 
-    def _note_stored(self, stretch: _Stretch) -> None:
+    def _note_stored(self, stretch: Stretch) -> None:
         is_new = not stretch.is_stored
         stretch.is_stored = True
         if stretch.stand_in is not None:
@@ -395,3 +344,9 @@ def _json_copy(event: dict[str, object]) -> JsonObject:
         with suppress(ValueError):  # Such as for a lone surrogate.
             copy = pydantic_core.from_json(pydantic_core.to_json(event))
     return plain(event) if copy is None else copy
+
+
+def _decision_in(event: Event) -> tuple[str, int] | None:
+    """A request that is opened again, after an edit that its tool refused, has a new version."""
+    record = event.get("approval") if event["type"] == "decision" else None
+    return None if record is None else (record["id"], record.get("version", 0))

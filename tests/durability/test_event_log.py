@@ -117,6 +117,20 @@ def test_a_kill_neither_loses_an_event_nor_repeats_one(worker, at, gated):
     assert heir.runs.get("t", events[0]["run_id"])["status"] == ("waiting" if gated else "done")
 
 
+def test_a_decision_is_stored_once_though_its_run_dies_after_telling_of_it(worker):
+    heir = worker(approval_tools=["pay"])
+    heir.run("pay", thread_id="t")
+
+    def die_once_it_is_told(messages):
+        until(lambda: stored(heir, types="decision"))
+        raise Killed
+
+    with suppress(Killed):
+        worker(die_once_it_is_told, approval_tools=["pay"]).resume(False, "t")
+    assert len(heir.recover()) == 1
+    assert len(stored(heir, types="decision")) == len(stored(heir, types="answer")) == 1
+
+
 def test_a_run_id_runs_once_however_many_messages_come_between(make_agent, paid):
     agent = make_agent(model, tools=[Tool("pay", lambda order: paid.append(order), effect="write")])
     assert agent.runs.start("pay", thread_id="t", run_id="r").outcome.result(30)["success"]
