@@ -71,7 +71,7 @@ def statement(receipts: Sequence[Receipt], language: str) -> str:
 
 def with_receipts(run: Run, apology: str) -> str:
     """The reply of a turn that failed reads as if nothing had happened, so it must tell of its writes."""
-    receipts = run.thread.receipts_of(run.id)
+    receipts = [each for each in run.thread.receipts_of(run.id) if not _is_told_in(apology, each)]
     if not receipts:
         return apology
     language = run.language
@@ -81,3 +81,8 @@ def with_receipts(run: Run, apology: str) -> str:
     if apology == REPLIES["step_limit"][language]:
         apology = _STEP_LIMIT[language]
     return f"{apology}{told}" if language == "zh" else f"{apology} {told}"
+
+
+def _is_told_in(notice: str, receipt: Receipt) -> bool:
+    """The notice that a request has ended names it already."""
+    return receipt.status in ("withdrawn", "expired") and receipt.title in notice

@@ -11,6 +11,29 @@ from ..core.text import printable
 Wording = str | Mapping[str, str]
 
 _QUESTIONS = {"en": "Shall I go ahead with this? {call}", "zh": "请确认是否执行：{call}？"}
+# Parameters are named in English even where customers are not. The commonest are shown in Chinese.
+_CHINESE_NAMES = {
+    "order": "订单",
+    "order id": "订单号",
+    "order no": "订单号",
+    "order number": "订单号",
+    "amount": "金额",
+    "currency": "币种",
+    "reason": "原因",
+    "quantity": "数量",
+    "item": "商品",
+    "item id": "商品编号",
+    "account": "账户",
+    "account id": "账号",
+    "card": "卡号",
+    "payee": "收款人",
+    "recipient": "收件人",
+    "address": "地址",
+    "phone": "电话",
+    "email": "邮箱",
+    "date": "日期",
+    "note": "备注",
+}
 
 
 def in_language(wording: Wording, language: str) -> str:
@@ -37,7 +60,11 @@ def spoken(name: str) -> str:
 def described(title: str, arguments: JsonObject, language: str) -> str:
     if not arguments:
         return title
-    return f"{title}（{_text(arguments)}）" if language == "zh" else f"{title} ({_text(arguments)})"
+    if language != "zh":
+        return f"{title} ({_text(arguments)})"
+    given = [(spoken(name), _text(value)) for name, value in arguments.items() if value is not None]
+    listed = "，".join(f"{_CHINESE_NAMES.get(name, name)}：{value}" for name, value in given)
+    return f"{title}（{listed}）"
 
 
 def usual_question(call: str, language: str) -> str:

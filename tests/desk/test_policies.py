@@ -256,7 +256,7 @@ def test_a_request_is_withdrawn_by_call(shop):
         agent.withdraw(request["id"], user_id="bob")
     assert agent.withdraw(request["id"], user_id="ann")["outcome"] == "withdrawn"
     assert refused(shop, agent, True, approval=request) == "withdrawn"
-    assert "withdrawn" in said(agent.get_state("t").values, "assistant")[-1]
+    assert said(agent.get_state("t").values, "assistant")[-1].count("withdrawn") == 1
     assert len(agent.llm.requests) == 1 and shop.refunds == []
 
 

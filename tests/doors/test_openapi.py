@@ -213,7 +213,6 @@ def test_files_as_people_save_them(tmp_path, encoding, suffix):
     assert [made.schema for made in openapi_tools(path)] == [made.schema for made in openapi_tools(SHOP)]
 
 
-@pytest.mark.xfail(reason="With so few wide characters, the shared decoder takes GBK for Windows-1252.")
 def test_a_gbk_file_with_one_short_chinese_phrase(tmp_path):
     spec = yaml.safe_load(SHOP.replace("根据订单号查询订单的物流状态和退款进度", "查询订单"))
     (path := tmp_path / "shop.json").write_text(json.dumps(spec, indent="\t", ensure_ascii=False), "gbk")

@@ -57,7 +57,7 @@ def test_the_question_is_in_the_customers_language_and_hides_secrets(make_agent,
     tool = bank.tool(confirm=True, title={"en": "Refund", "zh": "退款"}, secret=["reason"])
     agent = make_agent(clerk, tools=[tool])
     asked = agent.run("请给我退款 A1 5", **ANN)
-    assert asked["answer"] == "请确认是否执行：退款（order: A1, amount: 5）？"
+    assert asked["answer"] == "请确认是否执行：退款（订单：A1，金额：5）？"
     assert asked["writes"][0]["tool_input"] == {"order": "A1", "amount": 5}
     assert statuses(agent.run("確認", **ANN)) == ["done"]
 

@@ -11,7 +11,7 @@ from snowland_agent_base.perception.claims import find_claims
 from snowland_agent_base.perception.consent import read_consent
 
 ASKED = "Shall I go ahead with this? Refund (order: A1001, amount: 39)"
-ASKED_ZH = "请确认是否执行：退款（order: A1001, amount: 39）？"
+ASKED_ZH = "请确认是否执行：退款（订单：A1001，金额：39）？"
 with Path(__file__).with_name("replies_zh.tsv").open(encoding="utf-8") as file:
     CHINESE = list(csv.DictReader(file, delimiter="\t"))
 

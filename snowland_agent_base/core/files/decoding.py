@@ -50,9 +50,10 @@ def decode(data: bytes, name: object) -> str:
     import charset_normalizer
 
     # A page of a manual may mention a charset that is not its own, so declarations are not looked for.
-    # At the usual threshold, Markdown that is rich in symbols counts as garbled.
+    # At the usual threshold, Markdown that is rich in symbols counts as garbled. The usual five small
+    # samples can miss the few Chinese words of an English file, so one large sample is taken.
     found = charset_normalizer.from_bytes(
-        data, threshold=0.5, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        data, steps=1, chunk_size=100_000, threshold=0.5, cp_isolation=_ENCODINGS, preemptive_behaviour=False
     ).best()
     if found is None or "\x00" in str(found):
         raise InputError(f"{name} is a binary file, or text in an unknown encoding. Save it as UTF-8 text.")
