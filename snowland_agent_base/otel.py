@@ -165,7 +165,7 @@ def _set(span: "Span", attributes: JsonObject) -> None:
 def _provider(llm: object) -> str:
     """The name that LangChain's own tracing gives to a model's provider. It has no public way to ask."""
     with suppress(Exception):
-        return str(cast(BaseChatModel, llm)._get_ls_params()["ls_provider"])
+        return str(cast(BaseChatModel, llm)._get_ls_params()["ls_provider"])  # noqa: SLF001
     return "unknown"
 
 

@@ -31,7 +31,7 @@ def fire(signal: Signal) -> None:
 def running_loop() -> asyncio.AbstractEventLoop | None:
     """The event loop that runs on this thread, if there is one."""
     # This name is in `asyncio.__all__`. Unlike `get_running_loop`, it does not raise for the usual case.
-    return asyncio._get_running_loop()
+    return asyncio._get_running_loop()  # noqa: SLF001
 
 
 class _Worker:

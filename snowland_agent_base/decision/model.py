@@ -195,12 +195,12 @@ class _Call:
         skip = direct.can_skip_invoke(model, self._options) and not direct.is_observed(self._run)
         # `_generate` is the method that LangChain documents for every chat model to implement.
         if waiting.blocking() or not direct.is_async(model.__class__, False):
-            method = model._generate if skip else model.invoke
+            method = model._generate if skip else model.invoke  # noqa: SLF001
             reply = await call_within(
                 self._run, partial(method, self._messages, **self._options), self._seconds
             )
         else:
-            method = model._agenerate if skip else model.ainvoke
+            method = model._agenerate if skip else model.ainvoke  # noqa: SLF001
             reply = await wait_within(self._run, method(self._messages, **self._options), self._seconds)
         return _as_message(direct.message_of(reply) if skip else reply)
 

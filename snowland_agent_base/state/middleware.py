@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypedDict, TypeVar, Unpack
 
 from ..core import waiting
 from ..core.errors import ConfigurationError
@@ -17,6 +17,22 @@ Proceed = Callable[[Any], Awaitable[Any]]
 Hook = Literal["input", "model", "tool", "answer"]
 
 
+class _RequestFields(TypedDict, total=False):
+    model: object
+    system: str
+    messages: list[Message]
+    tools: Sequence[Tool]
+    options: JsonObject
+
+
+class _CallFields(TypedDict, total=False):
+    name: str
+    tool_input: JsonObject
+    id: str
+    effect: Effect | None
+    approved: bool
+
+
 @dataclass(slots=True)
 class ModelRequest:
     """What is about to be sent. Changing it changes this one call, never the stored conversation."""
@@ -27,7 +43,7 @@ class ModelRequest:
     tools: Sequence[Tool] = ()
     options: dict[str, Any] = field(default_factory=dict)
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: Unpack[_RequestFields]) -> Self:
         """A copy with these fields changed."""
         return replace(self, **changes)
 
@@ -42,7 +58,7 @@ class ToolCall:
     effect: Effect | None = None
     approved: bool = False
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: Unpack[_CallFields]) -> Self:
         """A copy with these fields changed."""
         return replace(self, **changes)
 

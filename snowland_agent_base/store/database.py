@@ -174,9 +174,9 @@ class Sqlite(Database):
 
     def close(self) -> None:
         with self.lock:
-            self._disconnect()
+            self.disconnect()
 
-    def _disconnect(self) -> None:
+    def disconnect(self) -> None:
         if self._connection is not None and self.shared:
             self._connection.close()
             self._connection = None
@@ -201,7 +201,7 @@ class _Forks:
         self._mutex.acquire()
         self._locked = [each for each in self._databases if each.lock.acquire(timeout=BUSY_SECONDS)]
         for database in self._locked:
-            database._disconnect()
+            database.disconnect()
 
     def _after(self) -> None:
         while self._locked:

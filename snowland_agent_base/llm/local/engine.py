@@ -141,10 +141,13 @@ def _common(first: Sequence[int], second: Sequence[int]) -> int:
 
 
 def _has_bfloat16(torch: Any) -> bool:
-    """oneDNN claims support on any AVX-512 processor, but on older ones it emulates, three times slower."""
+    """oneDNN claims support on any AVX-512 processor, but on older ones it emulates, three times slower.
+
+    PyTorch has no public way to ask.
+    """
     if torch.backends.cpu.get_cpu_capability() == "AVX512":
-        return bool(torch.cpu._is_avx512_bf16_supported())
-    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+        return bool(torch.cpu._is_avx512_bf16_supported())  # noqa: SLF001
+    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())  # noqa: SLF001
 
 
 def _widen_products(torch: Any, model: Any) -> None:
