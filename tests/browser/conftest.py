@@ -17,7 +17,7 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         yield browser
         browser.close()
 
@@ -60,7 +60,9 @@ def device(browser):
     with ExitStack() as stack:
 
         def open_page(url, **options):
-            context = stack.enter_context(browser.new_context(**{"viewport": WIDE, **options}))
+            context = stack.enter_context(
+                browser.new_context(**{"viewport": WIDE, "reduced_motion": "reduce", **options})
+            )
             context.set_default_timeout(PATIENCE)
             context.on("page", watch)
             page = context.new_page()

@@ -36,9 +36,10 @@ def go(page, section):
 def look(page, name):
     """Nothing may be wider than a phone. If asked to, keep pictures of both widths."""
     size = page.viewport_size
-    for viewport in (WIDE, NARROW):
+    folder = os.environ.get("SCREENSHOTS")
+    for viewport in (WIDE, NARROW) if folder else (NARROW,):
         page.set_viewport_size(viewport)
-        if folder := os.environ.get("SCREENSHOTS"):
+        if folder:
             page.screenshot(path=Path(folder, f"{name}-{viewport['width']}.png"))
     overflowing = (
         "parts => parts.filter(part => part.scrollWidth > part.clientWidth).map(part => part.className)"

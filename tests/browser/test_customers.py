@@ -1,6 +1,10 @@
 """A customer's work in the console."""
 
+import random
+
 import pytest
+
+from tests.support.conditions import until
 
 from .support import MARKUP, PHONE, PNG, expect, go, look, press, say
 
@@ -135,3 +139,82 @@ def test_messages_outlast_a_cut_a_reload_and_a_restart_and_can_be_stopped(tab, s
     expect(page.locator(".write .outcome")).to_have_text("Done")
     expect(page.locator(".user .said")).to_have_text(["Refund D1 by $7", "Where is D2?", "say Once"])
     expect(page.locator(".offline:visible, .problem, .typing")).to_have_count(0)
+
+
+def test_an_outcome_reaches_a_closed_tab_and_a_hidden_one(tab, site):
+    page = tab("flo")
+    say(page, "Refund L1 by $7")
+    expect(page.locator(".row .badge")).to_have_text("Waiting")
+    browser = page.context
+    page.close()
+    site.approve("flo")
+    page = browser.new_page()
+    page.clock.install()
+    page.goto(f"{site.url}/console/#token=flo")
+    expect(page.locator(".write .outcome")).to_have_text("Done")
+
+    say(page, "Refund L2 by $7")
+    expect(page.locator(".row .badge")).to_have_text("Waiting")
+    hide = """() => {
+        Object.defineProperty(document, "hidden", {value: true});
+        document.dispatchEvent(new Event("visibilitychange"));
+    }"""
+    with page.expect_event("requestfailed", lambda request: request.url.endswith("/v1/events")):
+        page.evaluate(hide)  # It gives its connection up, since all tabs share six.
+    site.approve("flo")
+
+    def has_looked_in():
+        page.clock.fast_forward(1000)
+        page.wait_for_timeout(100)
+        return page.title() == "(1) Chat · Snowland"
+
+    until(has_looked_in)
+
+
+def test_stop_reaches_a_run_whose_answer_never_came_back(tab, site):
+    page = tab("gus")
+    (site.folder / "M1").touch()
+    held = []
+    page.route("**/v1/chat", lambda route: held.append(route.request))
+    say(page, "Where is M1?")
+    until(lambda: page.wait_for_timeout(20) or held)
+    press(page, "Stop")
+    expect(page.get_by_role("alert")).to_contain_text("Stopped before")
+    late = site.client.chat("Where is M1?", held[0].post_data_json["thread_id"], user="gus")
+    (site.folder / "M1").unlink()
+    assert late["answer"] == "Stopped."
+    expect(page.locator(".bubble .said, .prose")).to_have_text(["Where is M1?", "Stopped."])
+
+
+def test_any_text_as_markdown_keeps_its_words_and_stays_inert(tab):
+    chance = random.Random(0)
+    marks = ["*", "**", "_", "`", "```", "~~", "[", "](", ")", "!", "|", "|-|", "- ", "1. ", "> ", "# ", "\\"]
+    pieces = [
+        *marks,
+        "\n",
+        "\n",
+        "\r\n",
+        " ",
+        "  ",
+        "词",
+        "词",
+        MARKUP,
+        "javascript:x",
+        "https://a.example/b ",
+    ]
+    texts = ["".join(chance.choices(pieces, k=chance.randint(1, 40))) for _ in range(2000)]
+    texts += [mark * 20_000 + "词" for mark in [*marks, "- a\n", "**a ", "[a]("]]
+    render = """async texts => {
+        const {markdown} = await import("./markdown.js");
+        return texts.map(markdown).map(shown => [
+            shown.textContent,
+            [...new Set([...shown.querySelectorAll("*")].map(each => each.protocol ?? each.localName))],
+        ]);
+    }"""
+    inert = {"p", "strong", "em", "s", "code", "pre", "hr", "blockquote", "ol", "ul", "li", "div", "https:"}
+    inert |= {"table", "thead", "tbody", "tr", "th", "td"}
+    for text, (shown, kinds) in zip(texts, tab("hugh").evaluate(render, texts), strict=True):
+        assert set(kinds) <= inert, text[:200]
+        # A fence's own line names a language, and an address is shown encoded.
+        if "```" not in text and "~~~" not in text and "https" not in text:
+            assert shown.count("词") == text.count("词"), text[:200]

@@ -5,7 +5,8 @@ from urllib.parse import quote
 
 import pytest
 
-from snowland_agent_base import Apprentice, BaseAgent
+from snowland_agent_base import Apprentice, BaseAgent, tool
+from snowland_agent_base.panels.fixed import FixedPanels
 from tests.learning import shop as taught
 from tests.server.support import authenticate, on_fastapi
 from tests.support.conditions import until
@@ -111,3 +112,19 @@ def test_an_admin_accepts_a_template_and_switches_its_routine_off(device, build)
         expect(page.locator(".routine .badge")).to_have_text("Off")
         page.close()
     assert agent.run("Where is my order A1234?")["route"] == "model"
+
+
+def test_a_panel_has_its_usual_words_in_chinese(device, build, tmp_path):
+    @tool(effect="read")
+    def list_orders():
+        """List the orders."""
+        return [{"order_id": "A1", "status": "shipped", "gift_wrap": "<b>"}]
+
+    agent = build(BaseAgent, [], tools=[list_orders])
+    FixedPanels(tmp_path / "panels.db", {"orders": {"title": "Orders", "tool": "list_orders"}}).attach(agent)
+    with on_fastapi(agent, authenticate) as url:
+        page = device(f"{url}/console/#token=ann", locale="zh-CN")
+        go(page, "panels")
+        expect(page.locator("th, td")).to_have_text(["订单号", "状态", "Gift wrap", "A1", "已发货", "<b>"])
+        look(page, "panels-zh")
+        page.close()

@@ -25,9 +25,14 @@ def visit(device, site, shop_pages):
 def test_a_streamed_conversation_with_a_confirmation_and_an_approval(visit, site):
     page = visit("localhost")
     press(page, "Open the chat")
-    with page.expect_response(lambda answer: answer.request.method == "POST") as streamed:
-        say(page, "Please cancel W1")
-    assert streamed.value.headers["content-type"].startswith("text/event-stream")
+    (site.folder / "hesitate").touch()
+    try:
+        say(page, "say Welcome to our little shop")
+        expect(page.locator(".live")).to_have_text("Welcome")
+    finally:
+        (site.folder / "hesitate").unlink()
+    expect(page.locator(".assistant:not(.live) .prose")).to_have_text("Welcome to our little shop")
+    say(page, "Please cancel W1")
     press(page, "Yes")
     expect(page.locator(".write .outcome")).to_have_text("Done")
     say(page, "Refund W2 by $9")

@@ -1,5 +1,6 @@
 """A shop's service, as one worker of several. Its tools leave their traces in the folder `SHOP`."""
 
+import asyncio
 import os
 import re
 import socket
@@ -81,6 +82,22 @@ def shopkeeper(messages):
     return last.text.partition("say ")[2] or "Noted."
 
 
+class Shopkeeper(FakeChatModel):
+    """It stops after its first word for as long as the file `hesitate` is there."""
+
+    def _stream(self, *arguments, **options):
+        for chunk in super()._stream(*arguments, **options):
+            yield chunk
+            while (shop() / "hesitate").exists():
+                time.sleep(0.02)
+
+    async def _astream(self, *arguments, **options):
+        async for chunk in super()._astream(*arguments, **options):
+            yield chunk
+            while (shop() / "hesitate").exists():
+                await asyncio.sleep(0.02)
+
+
 def large_refunds(name, arguments):
     return Approval("supervisor", count=2) if arguments.get("amount", 0) > 200 else None
 
@@ -93,7 +110,7 @@ def pager(notification):
 
 def serve():
     agent = GraphAgent(
-        FakeChatModel(shopkeeper),
+        Shopkeeper(shopkeeper),
         name="shop",
         checkpointer=os.environ["DATABASE"],
         tools=[refund_order, cancel_order, get_order],
@@ -103,7 +120,9 @@ def serve():
         use_perception=False,
     )
     agent.notify(pager, events=["unknown"])
-    app = create_app(agent, authenticate, origins=[os.environ["ORIGIN"]], heartbeat_seconds=1.5)
+    app = create_app(
+        agent, authenticate, origins=[os.environ["ORIGIN"]], heartbeat_seconds=1.5, hold_tokens=False
+    )
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)
     uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

@@ -28,7 +28,6 @@ const quorum = ({ role, count }) => t(role ? "case.quorum.role" : "case.quorum",
 function summary(approval) {
   const isPending = approval.status === "pending";
   const { escalated, escalate_to: standIn, escalate_at: escalation, expires_at: expiry } = approval;
-  const thread = route`#/inbox/${approval.thread_id}`;
   return h(
     "div",
     h("div.title", h("h2", toolName(approval.tool)), badge(outcomeOf(approval))),
@@ -40,10 +39,6 @@ function summary(approval) {
       isPending && expiry && [t("case.expires"), moment(expiry)],
       isPending && escalated && [t("case.escalated"), standIn],
       isPending && !escalated && escalation && [t("case.escalates"), moment(escalation)],
-      session.me.roles.includes("staff") && [
-        t("chat.conversation"),
-        h("a", { href: thread }, t("case.open")),
-      ],
     ),
   );
 }
@@ -137,10 +132,11 @@ export function approvalCase(id, feed, signal) {
     { tabindex: 0, role: "region", "aria-label": t("chat.conversation") },
     transcript,
   );
+  const toInbox = h("a", { hidden: !session.me.roles.includes("staff") }, t("case.open"));
   const body = h(
     "div.case",
     { hidden: true },
-    h("section.card.history", h("h3", t("chat.conversation")), scroller),
+    h("section.card.history", h("div.title", h("h3", t("chat.conversation")), toInbox), scroller),
     card,
   );
   let approval = null;
@@ -170,6 +166,7 @@ export function approvalCase(id, feed, signal) {
       ["heading", null, () => h("h3", t("case.call"))],
       ...decisionParts(record, onDecided, firstVersion),
     ]);
+    toInbox.href = route`#/inbox/${record.thread_id}`;
     body.hidden = false;
   }
 

@@ -42,7 +42,7 @@ function unsent(message, conversation, restore) {
   const files = message.files.map(({ name }) => h("p.said.filename", exact(name)));
   return h(
     "li.unsent",
-    h("div.bubble.user", h("p.said", message.text), files),
+    !conversation.hasArrived(message) && h("div.bubble.user", h("p.said", message.text), files),
     message.isDelayed && !message.error && h("p.quiet", t("chat.delayed")),
     message.error && [
       problem(message.error),
@@ -66,10 +66,10 @@ function pendingParts(conversation, restore, isOffline) {
     h("li.typing", { role: "img", "aria-label": t("chat.thinking") }, h("i"), h("i"), h("i"));
   const part = (message) => [
     message.key,
-    [message.error, message.isDelayed],
+    [message.error, message.isDelayed, conversation.hasArrived(message)],
     () => unsent(message, conversation, restore),
   ];
-  const shown = outbox.filter((message) => !conversation.hasArrived(message));
+  const shown = outbox.filter((message) => message.error || !conversation.hasArrived(message));
   const isQueued = (message) => message.position === undefined && !message.error;
   const hasFailed = thread?.runs.at(-1)?.status === "failed" && !outbox.length;
   return [

@@ -1,7 +1,7 @@
 // One conversation of the customer's: the thread as the service has it, and the messages still on their way.
 
 import { ApiError, call, events, newId, offline, route } from "./api.js";
-import { loader, pause } from "./timing.js";
+import { coalesced, loader, pause } from "./timing.js";
 
 const UNUSED = {
   messages: [],
@@ -44,6 +44,9 @@ export class Conversation {
       if (error.status === 404) return UNUSED;
       throw error;
     });
+    // A message that was stopped on its way may have got through all the same.
+    const late = this.outbox.find((message) => message.error?.code === "stopped" && this.hasArrived(message));
+    if (late) this.stop().catch(() => {});
   }
 
   get isBusy() {
@@ -51,12 +54,16 @@ export class Conversation {
   }
 
   /** Whether the thread shows this message of the outbox already. */
-  hasArrived({ position, error }) {
-    if (position === undefined || error || !this.thread) return false;
-    return this.thread.messages.slice(position).some(({ role }) => role === "user");
+  hasArrived({ position, error, text }) {
+    if (position === undefined || !this.thread) return false;
+    // Middleware may have changed its text. But after one that failed, other messages may have followed.
+    const isIt = ({ role, content }) => role === "user" && (!error || content === text);
+    return this.thread.messages.slice(position).some(isIt);
   }
 
   send(text, files) {
+    this.outbox = this.outbox.filter((message) => !message.error || !this.hasArrived(message));
+    this.outbox.filter(({ error }) => error).forEach((message) => delete message.position);
     this.outbox.push({ key: newId(), text, files });
     this.#changed();
     this.#deliverAll();
@@ -160,13 +167,14 @@ export class Conversation {
       this.live = { runId: message.runId, text: "" };
       this.#onChange();
     };
+    const redraw = coalesced(this.#onChange, 0.04);
     const headers = { "Idempotency-Key": message.key };
     for await (const event of events("v1/chat", { body, headers, signal, onOpen })) {
       if (event.type === "end" && event.result) return;
       if (event.type === "error" && event.code) throw new ApiError(500, event);
       if (event.type === "token") this.live.text += event.text;
       if (event.type === "retract") this.live.text = "";
-      this.#onChange();
+      redraw();
     }
     throw offline();
   }

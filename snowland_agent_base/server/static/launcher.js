@@ -80,6 +80,12 @@ class Widget {
     );
   }
 
+  #forgetOthers(userId) {
+    const last = this.#place.get("user");
+    if (last && last !== userId) new Saved(sessionStorage, last).clear();
+    this.#place.set("user", userId);
+  }
+
   /** The page may renew its token, or change its user, by setting `data-token`. */
   async #signIn() {
     if (!this.#place.get("widget")) return;
@@ -89,6 +95,7 @@ class Widget {
       const me = await call("v1/me");
       if (signal.aborted) return;
       session.me = me;
+      this.#forgetOthers(me.user_id);
     } catch (error) {
       if (!signal.aborted) this.#refuse(error);
       return;

@@ -149,7 +149,6 @@ export class Shell {
     this.#view = null;
     for (const [name, link] of Object.entries(this.#links))
       link.ariaCurrent = name === section ? "page" : null;
-    this.#links[section]?.scrollIntoView({ block: "nearest", inline: "nearest" });
     const signal = AbortSignal.any([this.#signal, this.#shown.signal]);
     if (this.#names.includes(section))
       this.#view = SECTIONS[section].show(main, { ...this.#context, signal });

@@ -37,7 +37,10 @@ export const CHAT_WORDS = {
   "chat.withdraw": ["Withdraw", "撤回申请"],
   "chat.person": ["Talk to a person", "转人工"],
   "chat.human": ["A person will answer you here.", "人工客服会在这里回复您。"],
-  "chat.delayed": ["Waiting to get through. It goes on by itself.", "正在等待连接，恢复后会自动继续。"],
+  "chat.delayed": [
+    "Waiting to get through. It is tried again by itself.",
+    "正在等待连接，恢复后会自动继续。",
+  ],
 
   "role.user": ["Customer", "客户"],
   "role.assistant": ["Agent", "助手"],
@@ -124,7 +127,7 @@ export const CHAT_WORDS = {
   "error.already_voted": ["You have already voted on this.", "您已对此请求表态。"],
   "error.already_withdrawn": ["It was withdrawn first.", "请求已被先行撤回。"],
 
-  "widget.title": ["Chat with us", "在线客服"],
+  "widget.title": ["Support", "在线客服"],
   "widget.open": ["Open the chat", "打开对话"],
   "widget.close": ["Close the chat", "收起对话"],
 
@@ -148,6 +151,7 @@ export const CHAT_WORDS = {
   "field.amount": ["Amount", "金额"],
   "field.currency": ["Currency", "币种"],
   "field.price": ["Price", "价格"],
+  "field.paid": ["Paid", "实付"],
   "field.total": ["Total", "合计"],
   "field.quantity": ["Quantity", "数量"],
   "field.item": ["Item", "商品"],

@@ -219,7 +219,7 @@ export const CONSOLE_WORDS = {
   "inbox.force": ["Take it from {who}", "从 {who} 处接手"],
   "inbox.handoff": ["Take the agent off", "转为人工处理"],
   "inbox.return": ["Hand back", "交还助手"],
-  "inbox.note.label": ["Note for the agent (optional)", "给助手的备注（选填）"],
+  "inbox.note.label": ["Note for the agent", "给助手的备注"],
 
   "settlements.empty": ["Nothing has been settled yet", "还没有核实记录"],
   "settlements.empty.note": ["Each is kept with who settled it, and when.", "每条记录都会保留核实人和时间。"],
