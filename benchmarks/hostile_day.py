@@ -128,9 +128,12 @@ def one_day(subject, database, options):
 def warm_up():
     """So that a new worker costs a fork, not an import."""
     from snowland_agent_base import GraphAgent
+    from snowland_agent_base.server import create_app
     from snowland_agent_base.testing import FakeChatModel
 
-    GraphAgent(FakeChatModel(["Hi."]), use_perception=False).run("Hi")
+    agent = GraphAgent(FakeChatModel(["Hi."]), use_perception=False)
+    agent.run("Hi")
+    create_app(agent, lambda request: None)
     gc.freeze()
 
 
