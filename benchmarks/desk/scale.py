@@ -94,31 +94,42 @@ def _filled(url, bank, size):
     agent.close()
     agent.wiring.clock.start = lambda: None  # Its work would be counted into whichever call it met.
     database = agent.ledger.database
-    for table in ("threads", "approvals", "effects", "handoffs"):
-        _copy(database, f"snowland_{table}", "done", size)
-        _copy(database, f"snowland_{table}", "waiting", size // 10)
-    # Those that wait have done so for longer than `prune` is asked to keep a thread.
-    waited = "UPDATE snowland_threads SET expires_at = expires_at - ? WHERE user_id LIKE ?"
-    database.run(waited, (2 * _DAY, "waiting%"))
+    # The thread that waits has done so for longer than `prune` is asked to keep one.
+    database.run(
+        "UPDATE snowland_threads SET expires_at = expires_at - ? WHERE user_id = 'waiting'", (2 * _DAY,)
+    )
     database.run("UPDATE snowland_approvals SET is_indexed = 0")
     database.run(
         "UPDATE snowland_effects SET settled_how = 'person', settled_as = status, settled_at = created_at"
     )
+    for table in ("threads", "approvals", "effects", "handoffs"):
+        for thread, count in {"done": size, "waiting": size // 10}.items():
+            for row in database.run(f"SELECT * FROM snowland_{table} WHERE thread_id = ?", (thread,)):
+                _run_long(database, url, _copying(f"snowland_{table}", row, count))
     agent.find_approvals(search="refund")
     assert agent.prune(_DAY) == []
     if url.startswith("postgres"):
-        database.run("VACUUM ANALYZE")
+        _run_long(database, url, "VACUUM ANALYZE")
     return agent
 
 
-def _copy(database, table, thread, count):
-    for row in database.run(f"SELECT * FROM {table} WHERE thread_id = ?", (thread,)):
-        values = {name: name for name in row}
-        values |= {name: f"{name} || n" for name in row if name in ("id", "call_id", "thread_id", "user_id")}
-        values |= {name: f"{name} - n / 1000.0" for name in row if name in ("listed_at", "created_at")}
-        database.run(
-            f"WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count}) "
-            f"INSERT INTO {table} ({', '.join(values)}) "
-            f"SELECT {', '.join(values.values())} FROM {table}, numbers WHERE thread_id = ?",
-            (thread,),
-        )
+def _copying(table, row, count):
+    values = {name: name for name in row}
+    values |= {name: f"{name} || n" for name in row if name in ("id", "call_id", "thread_id", "user_id")}
+    values |= {name: f"{name} - n / 1000.0" for name in row if name in ("listed_at", "created_at")}
+    return (
+        f"WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count}) "
+        f"INSERT INTO {table} ({', '.join(values)}) "
+        f"SELECT {', '.join(values.values())} FROM {table}, numbers WHERE thread_id = '{row['thread_id']}'"
+    )
+
+
+def _run_long(database, url, statement):
+    """The ledger's own connections to Postgres give a statement only seconds."""
+    if url.startswith("sqlite"):
+        database.run(statement)
+        return
+    import psycopg
+
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(statement)

@@ -31,7 +31,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 
 _FILLER = _any_of(
-    r"please|actually|oh|ok|okay|well|sorry|thanks|thank you|hi|hello|hey|wait|on second thoughts?",
+    r"please|actually|oh|ok|okay|well|sorry|thanks|thank you|hi|hello|hey|wait|hold on|on second thoughts?",
     r"(?:thanks|thank you) anyway|sorry for the trouble|it works(?: fine)?|it'?s fine",
     r"谢谢你?|你好|您好|不好意思|抱歉|对不起|好的?|嗯+|哦|麻烦了|等等|想了想|想想",
 )
@@ -44,7 +44,8 @@ _PERSON = (
 _CHINESE_PERSON = r"(?:一?个)?(?:人工(?:客服|服务|坐席)?|真人(?:客服)?|活人|客服人员)"
 _MAY_I = r"(?:(?:can|could|may) i|i (?:want|need|wish|would like|demand) to|i'?d like to|i wanna|let me)"
 _WANTS_A_PERSON = _any_of(
-    rf"(?:{_MAY_I} (?:please |just )?)?(?:talk|speak|chat) (?:to|with) {_PERSON}",
+    rf"(?:{_MAY_I} (?:please |just )?)?(?:talk|speak|chat) (?:to|with) {_PERSON}"
+    r"(?: about (?:this|that|it|(?:my|the|an?) \w+))?",
     rf"(?:(?:can|could|would) you (?:please )?)?(?:transfer|connect|put|pass|hand) me "
     rf"(?:through |over )?(?:to|with) {_PERSON}",
     rf"(?:i (?:want|need)|i'?d like|get me|give me|(?:can|could) i (?:get|have)) {_PERSON}",
@@ -52,12 +53,12 @@ _WANTS_A_PERSON = _any_of(
     rf"(?:能不能|可不可以|能否|能|可以|怎么|如何)?(?:帮我|给我)?(?:转接?到?|接入?|找|叫|换|联系|呼叫|需要)?"
     rf"(?:一?下)?{_CHINESE_PERSON}(?:吗|来)?",
     rf"(?:和|跟|与){_CHINESE_PERSON}(?:说话?|聊聊?|沟通|对话|讲话?)",
-    r"(?:转接?|找|联系)客服|(?:转人工){2,}",
+    r"有(?:真人|人工|活人)(?:客服)?吗|(?:转接?|找|联系)客服|(?:转人工){2,}",
 )
 #: What takes back a wish for a person, or makes it depend on something.
 _RETRACTION = re.compile(
     r"\b(?:no|if|unless|otherwise|or|later|never ?mind|kidding|said|says|told|don'?t|not (?:now|yet))\b"
-    r"|不用|不要|不需要|不必|别|算了|如果|否则|不然|要是|不行|再不|的话|他说|她说"
+    r"|不用|不要(?!机器人)|不需要|不必|别|算了|如果|否则|不然|要是|不行|再不|的话|他说|她说"
 )
 
 _KINDS = {
@@ -80,10 +81,10 @@ _TAKES_IT_BACK = _any_of(
     rf"(?:i (?:want to|would like to) |i'?d like to |i |you can )?"
     rf"(?:withdraw|cancel|retract|take back|drop|forget(?: about)?|never ?mind(?: about)?) {_REQUEST}",
     rf"i (?:do not|don'?t|no longer) (?:want|need) {_REQUEST}",
-    rf"no need for {_REQUEST}",
+    rf"no need for {_REQUEST}|(?:no need to|do not|don'?t) (?:refund|return|exchange)(?: it| me| that)?",
     rf"(?:撤回|撤销|取消)(?:一下)?{_CHINESE_REQUEST}",
     rf"把?{_CHINESE_REQUEST}(?:撤回|撤销|撤|不要了|不用了|不需要了)",
-    rf"(?:不用|不要|不想|不需要|不)(?:申请)?{_KIND}了|不申请了",
+    rf"(?:不用|不要|不想|不需要|不)(?:申请)?{_KIND}了|不申请了|(?:不用|不需要){_KIND}",
 )
 _KEEPS_THE_GOODS = _any_of(
     rf"(?:i am|i'?m|i will be|i'?ll be) keeping (?:it|them|the (?:item|order|product)s?|{_IDENTIFIER})",
@@ -95,8 +96,8 @@ _KEEPS_THE_GOODS = _any_of(
 )
 _HAS_SECOND_THOUGHTS = _any_of(
     r"never ?mind(?: that| it)?|nvm|forget (?:about )?(?:it|that)",
-    r"i(?:'?ve| have)? changed my mind|withdraw it",
-    r"算了|改变?主意了|撤回|撤销",
+    r"i(?:'?ve| have)? changed my mind|withdraw it|scratch that",
+    r"算了|不用了|改变?主意了|撤回|撤销",
 )
 _GIVES_GOODS_UP = re.compile(r"refund|return|exchange|cancel|退|换|取消")
 
@@ -115,6 +116,9 @@ def asks_for_a_person(text: str) -> bool:
         return False
     clauses = _clauses(text)
     others = [clause for clause in clauses if not _WANTS_A_PERSON.fullmatch(clause)]
+    if clauses[:1] == ["no"]:  # Before the wish, it only turns down what the agent last said.
+        clauses.pop(0)
+        others.pop(0)
     return len(others) < len(clauses) and not any(map(_RETRACTION.search, others))
 
 

@@ -86,11 +86,7 @@ def _is_meant(run: Run, record: ApprovalRecord, *, is_the_only_one: bool) -> boo
     if reading != "vague":
         return reading == "plain"
     turn = _turn_of(run.thread, record["id"])
-    said = (
-        each["content"]
-        for each in reversed(run.thread.messages)
-        if each["role"] == "user" or "author" in each
-    )
+    said = (message["content"] for message in reversed(run.thread.messages) if message["role"] != "tool")
     latest = next(said, None)
     return is_the_only_one and turn is not None and latest == turn.input
 

@@ -14,11 +14,13 @@ def lines(text):
 WITHDRAWS = lines("""
     Never mind, I am keeping it | never mind I'll keep it | Actually, I've decided to keep it. Thanks!
     Please cancel my refund request | I don't want the refund anymore | Withdraw my request for A1001
+    Don't refund it, I'm keeping it | Hold on, no need to refund | 不用了，我自己留着
     I changed my mind | Forget it | Forget the refund, I’m keeping it | I no longer need a refund
     算了，不退了 | 不用退款了 | 我不想退了，谢谢 | 撤回申请
     取消退款 | 請撤銷退款申請 | 算了我留着用吧 | A1001不退了
 """)
 KEEPS_WAITING = lines("""
+    Don't refund it to that card | 不用退款到原卡 | Don't refund it yet | Why don't you refund it
     I am not keeping it | Never mind the delay, I still want my refund | Can I cancel my refund request?
     Don't cancel my request | What if I keep it | I'm keeping it unless you pay today | Cancel my order
     Cancel it
@@ -31,6 +33,7 @@ KEEPS_WAITING = lines("""
     再不退款我就投诉了 | 不换货了 | 他们说不退了 | 取消换货申请
 """)
 WANTS_A_PERSON = lines("""
+    No, I want to talk to a person about my order | 转人工，不要机器人
     talk to a person | Can I speak to a human, please? | I want to talk to a real person! | human | Live agent
     This is useless. Get me a manager | Transfer me to customer service | 转人工 | 人工 | 垃圾物流，转人工
     我要找人工客服 | 轉人工 | 能转人工吗？ | 请帮我转接人工客服，谢谢 | 转人工转人工
