@@ -13,7 +13,7 @@ MODEL := $(if $(DASHSCOPE_API_KEY)$(SNOWLAND_MODEL),graph,local)
 .PRECIOUS: $(VENV)/extra-%
 
 demo: $(VENV)/extra-$(MODEL)
-	$(BIN)/snowland demo
+	$(BIN)/snowland demo --fix
 
 serve: $(VENV)/extra-$(MODEL) $(VENV)/extra-server
 	$(BIN)/snowland serve $(ARGS)

@@ -10,7 +10,7 @@ from ..core.errors import SnowlandError
 from ..core.text import printable
 
 # Each is a module of this package, with a function `command` or a Typer `app`.
-_COMMANDS = ("demo", "chat", "doctor", "serve", "explain", "eval", "learn", "replay")
+_COMMANDS = ("new", "demo", "chat", "doctor", "serve", "explain", "eval", "learn", "replay")
 _GROUPS = ("approvals", "effects", "skills", "intents", "memory", "users", "journal")
 
 

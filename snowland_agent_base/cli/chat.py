@@ -14,7 +14,7 @@ from ..core.plain import JsonObject, new_id
 from ..core.text import normalize
 from ..state.records import ApprovalRecord, Decision, Event, Result
 from ..state.run import current_run
-from .support import console, shown
+from .support import console, project_agent, shown
 from .transcript import DEMO_AGENT, TurnView, label, load_agent, own_screen, row, show_warnings
 
 if TYPE_CHECKING:
@@ -31,14 +31,16 @@ _CHOICES = {
 
 def command(
     agent: Annotated[
-        str, typer.Argument(help="module:name or file.py:name.", show_default="the demo shop")
-    ] = DEMO_AGENT,
+        str | None,
+        typer.Argument(help="module:name or file.py:name.", show_default="this project's, or the demo shop"),
+    ] = None,
     user: Annotated[str | None, typer.Option(help="The user id to talk as.")] = None,
     thread: Annotated[str | None, typer.Option(help="A conversation to start or to continue.")] = None,
 ) -> None:
     """Talk to an agent, and decide its approvals."""
     from ..core.inputs import checked_id
 
+    agent = agent or project_agent() or DEMO_AGENT
     user = checked_id(user, "--user")
     thread = checked_id(thread, "--thread")
     with own_screen() as warnings:

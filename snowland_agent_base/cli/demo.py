@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.rule import Rule
@@ -14,6 +14,7 @@ from rich.text import Text
 from ..core.errors import SnowlandError
 from ..core.text import contains_phrase, language_of
 from ..state.records import Result
+from . import spacy_models
 from .support import console, shown
 from .transcript import TurnView, counted, duration, own_screen, row, show_warnings, waiting
 
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
     from ..wiring.stream import Stream
 
 
-def command() -> None:
+def command(
+    fix: Annotated[bool, typer.Option("--fix", help="First try to install spaCy's models.")] = False,
+) -> None:
     """Watch a real model serve a customer of a small shop. It needs no key and no input."""
     from ..llm import choose_llm
 
@@ -30,6 +33,10 @@ def command() -> None:
     with own_screen() as warnings, tempfile.TemporaryDirectory(prefix="snowland-demo-") as folder:
         row("model", str(choose_llm()), "bold")
         row("", "Only the customer's lines are scripted. The orders are in SQLite.", "dim")
+        if fix:
+            spacy_models.install()
+        if missing := spacy_models.missing():
+            row("note", spacy_models.absence(missing, fix))
         row("", "Loading...", "dim")
         with closing(_Visit(Path(folder), warnings)) as visit:
             for number, (title, scene) in enumerate(_SCENES.items(), 1):
@@ -70,6 +77,8 @@ class _Visit:
         with waiting():  # What loads on first use is no part of a turn's time.
             for greeting in ("Hello", "你好"):
                 agent.run(greeting)
+        for name in spacy_models.missing():  # One line has told of these already.
+            self.warnings[:] = [warning for warning in self.warnings if name not in warning]
         show_warnings(self.warnings)
         return agent
 

@@ -1,30 +1,32 @@
 """`snowland doctor`: what is installed and configured, and how to mend what is not."""
 
 import platform
-import re
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from importlib import metadata
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import typer
 
 from .. import __version__
 from ..core.errors import ConfigurationError, SnowlandError, describe
-from .support import console
+from . import spacy_models
+from .support import DISTRIBUTION, console, required_distributions
 from .transcript import counted, duration, own_screen, row
 
 if TYPE_CHECKING:
     from ..llm import ModelChoice
 
-_DISTRIBUTION = "snowland-agent-base"
 # What each extra is for, and the modules that show it to be there.
 _EXTRAS = {
     "local": ("models without a key", ("torch", "transformers", "sentence_transformers")),
     "server": ("snowland serve", ("fastapi", "uvicorn")),
     "postgres": ("conversations in Postgres", ("psycopg", "psycopg_pool", "langgraph.checkpoint.postgres")),
+    "documents": ("PDF, Word and HTML files", ("markitdown",)),
+    "openai": ("OpenAI's Responses API", ("langchain_openai",)),
+    "anthropic": ("Anthropic's models", ("langchain_anthropic",)),
     "flask": ("the Flask blueprint", ("flask",)),
     "mcp": ("MCP tools", ("mcp",)),
     "otel": ("OpenTelemetry spans", ("opentelemetry.sdk",)),
@@ -42,14 +44,17 @@ class Finding(NamedTuple):
 
 def command(
     call: Annotated[bool, typer.Option("--call", help="Also send each model one short request.")] = False,
+    fix: Annotated[bool, typer.Option("--fix", help="First try to install spaCy's models.")] = False,
 ) -> None:
     """Show what is installed and configured, and how to mend what is not."""
     problems = 0
     with own_screen():
+        if fix:
+            spacy_models.install()
         for title, findings in (
             ("Installation", _installation()),
             ("Models", _models(call)),
-            ("Entities", _spacy_models()),
+            ("Entities", _spacy_models(fix)),
             ("Extras", _extras()),
         ):
             console.print(title, style="bold")
@@ -76,16 +81,14 @@ def _install(extra: str) -> str:
 
 
 def _installation() -> Iterator[Finding]:
-    yield Finding("ok", f"{_DISTRIBUTION} {__version__}, on Python {platform.python_version()}")
+    yield Finding("ok", f"{DISTRIBUTION} {__version__}, on Python {platform.python_version()}")
     if sqlite3.sqlite_version_info < (3, 35):
         remedy = "use a Python that was built with a newer one"
         yield Finding("problem", f"SQLite is {sqlite3.sqlite_version}, and 3.35 is needed: {remedy}.")
-    if not _is_installed(_DISTRIBUTION):
+    if not _is_installed(DISTRIBUTION):
         yield Finding("note", "The package is not installed, only on the path: run pip install .")
         return
-    needed = [
-        re.split(r"[^\w.-]", line)[0] for line in metadata.requires(_DISTRIBUTION) or () if ";" not in line
-    ]
+    needed = required_distributions()
     if missing := [name for name in needed if not _is_installed(name)]:
         yield Finding("problem", f"Missing {', '.join(missing)}: run pip install . in the checkout.")
     else:
@@ -115,7 +118,7 @@ def _models(call: bool) -> Iterator[Finding]:
                 yield Finding("note", f"{variable} is not used until you set SNOWLAND_MODEL={provider}:NAME.")
 
 
-def _model(role: str, choose: Callable[[], "ModelChoice"], attempt: Callable[[], Any] | None) -> Finding:
+def _model(role: str, choose: Callable[[], "ModelChoice"], attempt: Callable[[], None] | None) -> Finding:
     try:
         choice = choose()
         role = f"{role}: {choice}"
@@ -166,15 +169,15 @@ def _embed() -> None:
     build_embedding().embed_query("OK")
 
 
-def _spacy_models() -> Iterator[Finding]:
+def _spacy_models(tried: bool) -> Iterator[Finding]:
     from ..perception.ner import DEFAULT_MODELS
 
+    missing = spacy_models.missing()
     for name in DEFAULT_MODELS.values():
-        if _has(name):
+        if name not in missing:
             yield Finding("ok", name)
-        else:
-            remedy = f"run python -m spacy download {name}"
-            yield Finding("note", f"{name} is missing: {remedy}. Intents and patterns work without it.")
+    if missing:
+        yield Finding("note", spacy_models.absence(missing, tried))
 
 
 def _extras() -> Iterator[Finding]:

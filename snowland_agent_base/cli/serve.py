@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from ..core.errors import ConfigurationError, require
-from .support import load_object
+from .support import load_object, project_agent
 
 if TYPE_CHECKING:
     from ..agent import BaseAgent
@@ -44,8 +44,9 @@ class _Tokens:
 
 def command(
     target: Annotated[
-        str, typer.Argument(help="The agent, as module:name.", show_default="the demo shop")
-    ] = DEMO,
+        str | None,
+        typer.Argument(help="The agent, as module:name.", show_default="this project's, or the demo shop"),
+    ] = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     authenticate: Annotated[
@@ -82,7 +83,7 @@ def command(
     tokens = _Tokens()
     with _listener(host, port) as listener:  # First, since loading a model takes long.
         check = load_object(authenticate, call=False) if authenticate else tokens.authenticate
-        agent = load_object(target)
+        agent = load_object(target or project_agent() or DEMO)
         app = create_app(
             agent,
             check,

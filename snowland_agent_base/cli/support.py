@@ -3,7 +3,10 @@
 import importlib
 import inspect
 import json
+import re
 import sys
+import tomllib
+from importlib import metadata
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,6 +15,8 @@ from rich.console import Console
 
 from ..core.errors import ConfigurationError
 from ..core.text import printable
+
+DISTRIBUTION = "snowland-agent-base"
 
 # Markup is off so that text from users, models and tools stays text; style with `rich.text.Text`.
 console = Console(markup=False, emoji=False, highlight=False)
@@ -25,6 +30,31 @@ def shown(value: object) -> str:
 def print_json(value: object) -> None:
     text = json.dumps(value, ensure_ascii=False, indent=2)
     print(text if printable(text) == text else json.dumps(value, indent=2))
+
+
+def required_distributions(*, extras: bool = False) -> list[str]:
+    """The names of this package's dependencies; none if it is only on the path."""
+    try:
+        lines = metadata.requires(DISTRIBUTION) or []
+    except metadata.PackageNotFoundError:
+        return []
+    return [re.split(r"[^\w.-]", line)[0] for line in lines if extras or ";" not in line]
+
+
+def project_agent() -> str | None:
+    """The `agent` under `[tool.snowland]` in the working folder's pyproject.toml, if there is one."""
+    try:
+        settings = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8-sig"))
+        target = settings["tool"]["snowland"]["agent"]
+    except (FileNotFoundError, KeyError):
+        return None
+    except (ValueError, TypeError) as error:
+        raise ConfigurationError(
+            f"Cannot read pyproject.toml: {error}. Mend it, or name the agent."
+        ) from None
+    if not isinstance(target, str):
+        raise ConfigurationError('In pyproject.toml, `agent` must be text, such as "shop:build_agent".')
+    return target
 
 
 def load_object(target: str, *, call: bool = True) -> Any:

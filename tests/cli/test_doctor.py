@@ -8,7 +8,7 @@ def test_it_contacts_no_model_and_shows_no_key(snowland, server):
     code, out, _ = snowland("doctor")
     assert code == 0 and "qwen-plus at http://127.0.0.1" in out and "The key is in DASHSCOPE_API_KEY" in out
     assert "sk-secret" not in out and not server.requests
-    assert "python -m spacy download absent_zh" in out
+    assert "absent_en and absent_zh not found (snowland doctor --fix" in out
 
 
 def test_call_tries_both_models(snowland, server):
