@@ -117,7 +117,8 @@ class Bench:
                 process = stack.enter_context(self._worker(*contender, mode, **setup))
                 _reply(process)
                 _serve(process, 20)
-                workers[name] = process, turns or int(20 * ROUND_SECONDS / _serve(process, 20)["wall"]) + 1
+                # By CPU, not by the clock, or a busy machine would shrink a round to two or three cold turns.
+                workers[name] = process, turns or int(ROUND_SECONDS / _serve(process, 20)["cpu"]) + 1
             table = [{name: _serve(*worker) for name, worker in workers.items()} for _ in range(rounds)]
         return {name: [row[name] for row in table] for name in contenders}
 
