@@ -112,7 +112,7 @@ def _opened(target: str) -> Iterator["Journal"]:
         found = Journal(target)
     else:
         found = load_object(target)
-    journal = found.wiring.user_data.get("journal") if isinstance(found, BaseAgent) else found
+    journal = Journal.of(found) if isinstance(found, BaseAgent) else found
     if not isinstance(journal, Journal):
         raise ConfigurationError(f"{target} is not a Journal, nor an agent that has one.")
     with closing(found):

@@ -49,6 +49,12 @@ class Journal:
         self._caught_up_at = -math.inf
         self._overdue: Future[None] | None = None
 
+    @staticmethod
+    def of(agent: AgentParts) -> "Journal | None":
+        """The journal that is attached to an agent, if it has one."""
+        journal = agent.wiring.user_data.get("journal")
+        return journal if isinstance(journal, Journal) else None
+
     def attach(self, agent: AgentParts, *, recall: bool = True) -> Self:
         """Record the agent's runs. With `recall`, its model also reads a summary of the user's entries."""
         wiring = agent.wiring
