@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ..graph import GraphAgent
 
 _QUESTION = "chat.question"
+_APPROVER = "chat"
 _CHOICES = {
     **dict.fromkeys(("a", "approve", "y", "yes", "是", "同意", "批准"), "approve"),
     **dict.fromkeys(("r", "reject", "n", "no", "否", "拒绝"), "reject"),
@@ -155,9 +156,15 @@ class _Chat:
         """Decide a paused turn's requests, and those that follow from them."""
         try:
             while requests:
+                if any(vote["approver"] == _APPROVER for vote in requests[0]["votes"]):
+                    remedy = f"snowland approvals approve AGENT {requests[0]['id']} --by NAME"
+                    role = f" --role {requests[0]['role']}" if requests[0]["role"] else ""
+                    row("approval", f"It still needs another person: {remedy}{role}")
+                    requests = requests[1:]
+                    continue
                 decision = self._ask(requests[0])
                 try:
-                    requests = self._resume(decision, requests[0]["id"])["approvals"]
+                    requests = self._resume(decision, requests[0])["approvals"]
                 except InputError as error:
                     row("error", str(error))
                 except ApprovalError as error:  # It expired, or was decided elsewhere.
@@ -169,10 +176,16 @@ class _Chat:
             if isinstance(error, EOFError):
                 raise
 
-    def _resume(self, decision: Decision, approval_id: str) -> Result:
+    def _resume(self, decision: Decision, request: ApprovalRecord) -> Result:
+        """Whoever is at the terminal counts as one person with the role that is asked for."""
         with TurnView() as view:
             stream = self._pausing_agent.resume(
-                decision, self.thread_id, approval_id=approval_id, approver="chat"
+                decision,
+                self.thread_id,
+                approval_id=request["id"],
+                approver=_APPROVER,
+                roles=[request["role"]] if request["role"] else [],
+                version=request["version"],
             )
             for event in stream:
                 view.show(event)

@@ -19,6 +19,11 @@ def refund(order_id: str, amount: float) -> str:
 options = dict(tools=[refund], approval_tools=["refund"], use_perception=False)
 base = lambda: BaseAgent(build_llm(), **options)
 graph = lambda: GraphAgent(build_llm(), checkpointer="sqlite:///agent.db", **options)
+needing = lambda count: GraphAgent(
+    build_llm(), require_approval=lambda *call: Approval("supervisor", count), **options
+)
+one_supervisor = lambda: needing(1)
+two_supervisors = lambda: needing(2)
 number = 5
 """
 REFUND = call("refund", order_id="A1", amount=50)
@@ -115,3 +120,12 @@ def test_an_answer_stays_text(chat, server, monkeypatch, is_terminal):
 def test_a_wrong_target_gets_one_sentence(snowland, paid, target, words):
     code, _, err = snowland("chat", target)
     assert code == 1 and words in err and "\n" not in err
+
+
+def test_the_terminal_is_one_person_with_the_role_that_is_asked_for(snowland, server, paid):
+    server.script(REFUND)
+    out = snowland("chat", "chat_agent:two_supervisors", typed="Refund A1\na\n").out
+    assert paid() == "" and "still needs another person" in out and "--role supervisor" in out
+    server.script(REFUND, "That is settled.")
+    snowland("chat", "chat_agent:one_supervisor", typed="Refund A1\na\n")
+    assert paid() == "A1 50;"
