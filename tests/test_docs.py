@@ -35,7 +35,8 @@ def model_server(monkeypatch, tmp_path):
         yield server
 
 
-@by_name([page for page in PAGES if BLOCK.search(read(page))])
+# The guide's blocks belong to several files, and test_guide.py runs them.
+@by_name([page for page in PAGES if BLOCK.search(read(page)) and not page.name.startswith("guide")])
 def test_the_blocks_of_a_page_run_in_order(path, model_server, tmp_path_factory):
     text, program = read(path), ""
     for block in BLOCK.finditer(text):  # Each line keeps its number, so a traceback points into the page.
