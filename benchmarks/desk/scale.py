@@ -14,7 +14,7 @@ from .shop import new_agent
 FAULTS = ("more than twice",)
 SMALL = 1000
 PAGE = 25
-REPEATS = 25
+REPEATS = 60
 _DAY = 86400
 
 

@@ -15,7 +15,8 @@ from .holders import has_died, new_token
 SCHEMA = [
     "ALTER TABLE snowland_threads ADD COLUMN parked INTEGER NOT NULL DEFAULT 0",
     "CREATE INDEX snowland_threads_unfinished ON snowland_threads (expires_at) WHERE unfinished = 1",
-    "CREATE INDEX snowland_threads_idle ON snowland_threads (expires_at) WHERE unfinished = 0 AND parked = 0",
+    "CREATE INDEX snowland_threads_idle ON snowland_threads (expires_at, thread_id) "
+    "WHERE unfinished = 0 AND parked = 0",
 ]
 
 _FOR_EVER = 1e9

@@ -21,6 +21,7 @@ from . import (
 from .database import Database, Postgres, Row, open_database
 from .effects import EffectTable
 from .lessons import LESSON_TABLES, LessonTable
+from .paging import Paging
 from .sealing import Sealer
 
 # Append a list to change the schema; never edit one that has been released.
@@ -65,6 +66,11 @@ _WAITS_FOR_A_PERSON = """
     EXISTS (SELECT 1 FROM snowland_approvals WHERE thread_id = t.thread_id AND is_open = 1
             AND (expires_at IS NULL OR expires_at > {now}))
     OR EXISTS (SELECT 1 FROM snowland_handoffs WHERE thread_id = t.thread_id AND closed_at IS NULL)"""
+_UNUSED_THREADS = f"""SELECT thread_id, expires_at, {_WAITS_FOR_A_PERSON} AS waits,
+        EXISTS (SELECT 1 FROM snowland_effects
+                WHERE thread_id = t.thread_id AND status IN ('started', 'unknown')) AS is_unknown
+    FROM snowland_threads t WHERE unfinished = 0 AND parked = 0 AND expires_at < (SELECT {{now}}) - ?"""
+_SWEPT_AT_ONCE = 400
 
 
 class Ledger:
@@ -128,24 +134,29 @@ class Ledger:
 
         One that waits is parked until it is next leased, so that no later sweep has to look at it again.
         """
-        self._run(
-            """UPDATE snowland_threads SET parked = 0 WHERE thread_id IN
-                   (SELECT thread_id FROM snowland_approvals WHERE due_at <= (SELECT {now}))""",
-            durable=False,
-        )
-        is_idle = "unfinished = 0 AND parked = 0 AND expires_at < (SELECT {now}) - ?"
-        self._run(
-            f"UPDATE snowland_threads AS t SET parked = 1 WHERE {is_idle} AND ({_WAITS_FOR_A_PERSON})",
-            (seconds,),
-            durable=False,
-        )
-        rows = self._run(
-            f"""SELECT thread_id FROM snowland_threads t WHERE {is_idle}
-               AND NOT EXISTS (SELECT 1 FROM snowland_effects WHERE thread_id = t.thread_id
-                               AND status IN ('started', 'unknown'))""",
-            (seconds,),
-        )
-        return [row["thread_id"] for row in rows]
+        for record in self.approvals.due(_SWEPT_AT_ONCE):  # No clock has been there since these expired.
+            self._park([record["thread_id"]], parked=False)
+        idle = []
+        after = None
+        while True:
+            # Asked for in pages, in the order of their index, they are never found by reading the table.
+            paging = Paging("expires_at", "thread_id", False, _SWEPT_AT_ONCE, after)
+            page = paging.page(self._run(f"{_UNUSED_THREADS} {paging.sql}", (seconds, *paging.values)), dict)
+            self._park([row["thread_id"] for row in page if row["waits"]], parked=True)
+            idle += [row["thread_id"] for row in page if not row["waits"] and not row["is_unknown"]]
+            after = page.next
+            if after is None:
+                return idle
+
+    def _park(self, thread_ids: Sequence[str], *, parked: bool) -> None:
+        """A thread that has stopped waiting since it was looked at is not parked."""
+        if thread_ids:
+            marks = ", ".join("?" * len(thread_ids))
+            condition = f"unfinished = 0 AND ({_WAITS_FOR_A_PERSON})" if parked else "parked = 1"
+            query = (
+                f"UPDATE snowland_threads AS t SET parked = ? WHERE thread_id IN ({marks}) AND {condition}"
+            )
+            self._run(query, (int(parked), *thread_ids), durable=False)
 
     def close(self) -> None:
         self.database.close()

@@ -273,6 +273,8 @@ def test_pruning_spares_whatever_waits(shop):
     with pytest.raises(Crash):
         shop.say(shop.agent(gated=False), "A4 5", "dead")
     until(lambda: not agent.pending_approvals("expired"))
+    for each in shop.agents:  # A clock that wrote the expiry into its thread just now would make it fresh.
+        each.close()
 
     assert agent.prune(3600) == [] and sorted(agent.prune(0)) == ["expired", "idle"]
     assert agent.get_state("idle").values == {} and len(agent.unknown_effects()) == 2
