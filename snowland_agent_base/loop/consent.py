@@ -45,14 +45,15 @@ async def take_reply(run: Run) -> Step | None:
     for asking in [other for other in run.thread.turns if other is not turn and holds_of(other)]:
         waiting = holds_of(asking)
         consent = _consent(run, waiting) if isinstance(run.thread.handler, Bot) else "other"
-        if consent in ("yes", "yes_and_asks") and not _consent_is_given(run, asking, waiting):
-            for _, hold in waiting:
+        is_a_yes = consent in ("yes", "yes_and_asks")
+        if is_a_yes and not _answers_this_question(run, asking, waiting):
+            for _, hold in waiting:  # The question is put again.
                 hold.status = "new"
             _adopt(run, asking, waiting)
             return "approve"
         for call, _ in waiting:
-            call.update_hold("approved" if consent in ("yes", "yes_and_asks") else "rejected")
-        if consent in ("yes", "yes_and_asks"):
+            call.update_hold("approved" if is_a_yes else "rejected")
+        if is_a_yes:
             _adopt(run, asking, waiting)
             return "act"
         await recovery.close(run.config, run.session, recovery.Unfinished(asking, []))
@@ -69,7 +70,7 @@ def _consent(run: Run, waiting: list[tuple[Call, Hold]]) -> Consent:
     return read_consent(run.input, asked, explicit=any(hold.repeats for _, hold in waiting))
 
 
-def _consent_is_given(run: Run, asking: Turn, waiting: list[tuple[Call, Hold]]) -> bool:
+def _answers_this_question(run: Run, asking: Turn, waiting: list[tuple[Call, Hold]]) -> bool:
     """Whether a yes can only be meant for this question: it came after it, and nothing came between."""
     if run.turn.button is not None:
         return True
