@@ -175,8 +175,9 @@ class DecisionLayer(Chooser):
         if not named:
             return None
         latest = run.steps[-1]["observation"] if run.steps else None
-        if latest is not None and reports_failure(latest["result"]):  # The rule's answer would hide that.
-            return None
+        has_failed = any(each.status == "failed" for each in run.root.thread.receipts_of(run.id)[-1:])
+        if latest is not None and (reports_failure(latest["result"]) or (has_failed and latest["success"])):
+            return None  # The rule's answer would hide that.
         # Triage starts a scenario under its own route, so the route only breaks a tie.
         rule = next((rule for rule in named if rule.route == run.turn.route), named[0])
         try:

@@ -12,7 +12,7 @@ from ..state.receipts import Receipt
 from ..state.replies import built_in_reply, statement
 from ..state.run import Run
 from ..state.tokens import SentTokens, retract_tokens
-from ..tools import reports_failure
+from ..tools import Tool, reports_failure
 from .briefing import Briefed, Briefing
 from .layer import Decider, choice_of
 
@@ -35,6 +35,9 @@ _NEGATED_FIELD = re.compile(
     r"\w+\": (?:false|null|0(?:\.0+)?\b(?!\.)|\"no\"|\[\])|\b(?:not|be|never|yet|are) (?:yet |been )*\w+ed\b"
 )
 _IDENTIFIER = re.compile(r"(?<![a-z0-9])(?:[a-z]+-?\d[a-z0-9]*|\d{5,})(?![a-z0-9])")
+_ONE_MORE = re.compile(r"\b(?:too|as well|again|another|second|other)\b|也|又|再次|另")
+_SUM = re.compile(r"[$¥€£] ?(\d[\d,]*(?:\.\d+)?)|(\d[\d,]*(?:\.\d+)?) ?(?:元|块|dollars|usd|euros?|yuan)")
+_NUMBER = re.compile(r"\d[\d,]*(?:\.\d+)?")
 _ALL = re.compile(r"\b(?:both|all (?:of|the|your|\w+ (?:refunds|orders)))\b|都|全部|均")
 
 
@@ -132,7 +135,8 @@ class Evidence:
         if self._names_what_was_edited_away(claim):
             return False
         if related:
-            return self._fits(claim, related) or self._is_a_fact(claim)
+            is_theirs = self._fits(claim, related) and not self._goes_beyond(claim, related)
+            return is_theirs or self._is_a_fact(claim)
         if self._current and all(each.status != "done" for each in self._current):
             return self._fits(claim, self._current) or self._is_a_fact(claim)
         if claim.is_implied or self._is_a_fact(claim) or self._was_done_unrecorded(claim):
@@ -154,6 +158,21 @@ class Evidence:
                 if _has_any(claim, asked - ran) and not _has_any(claim, ran - asked):
                     return True
         return False
+
+    def _goes_beyond(self, claim: Claim, receipts: Sequence[Receipt]) -> bool:
+        """Whether it tells of more than these writes did: one more of them, another order or another sum."""
+        is_new = claim.by_the_agent and not claim.is_of_the_past and not self._current
+        if is_new and _ONE_MORE.search(claim.text) and not _has_any(claim, _values(receipts[-1])):
+            return True
+        tools = {each.tool for each in receipts}
+        results = [each["content"] for each in self._run.messages if each.get("name") in tools]
+        known = normalize(" ".join([*results, *(as_text(each.arguments) for each in receipts)]))
+        identifiers = _IDENTIFIER.findall(claim.text)
+        if identifiers and not any(each in known for each in identifiers):
+            shapes = {_shape(value) for each in receipts for value in _values(each)}
+            if any(_shape(each) in shapes and not each.isdigit() for each in identifiers):
+                return True
+        return _states_another_sum(claim, receipts, known)
 
     def _is_open(self) -> bool:
         return self._receipts[-1].status in ("awaiting_approval", "awaiting_customer", "unknown")
@@ -219,11 +238,46 @@ class Evidence:
             has_failed = content.startswith(("Call failed", "Outcome unknown")) or reports_failure(content)
             if message["role"] != "tool" or has_failed or (tool is not None and tool.effect == "read"):
                 continue
-            if any(each.tool == name for each in self._receipts):
+            if any(each.tool == name for each in self._receipts) or _only_talked(tool, content, claim):
                 continue
             if _topics_of_names(name) & claim.topics or not claim.topics & self._own_topics:
                 return True
         return False
+
+
+def _only_talked(tool: Tool | None, answer: str, claim: Claim) -> bool:
+    """A sub-agent that answers "Which order?" has moved no money."""
+    if tool is None or tool.guesses_its_effect or not claim.topics & MONEY:
+        return False
+    return not any(find_claims(answer)) and not answer.startswith(("{", "["))
+
+
+def _states_another_sum(claim: Claim, receipts: Sequence[Receipt], known: str) -> bool:
+    """The claim's sum is none of the writes' amounts, no total of them, and no figure of a result."""
+    stated = [_number(before or after) for before, after in _SUM.findall(claim.text)]
+    done = [each.arguments for each in receipts if each.status in ("done", "not_repeated")]
+    given = [
+        str(value) for arguments in done for name, value in arguments.items() if "amount" in name.lower()
+    ]
+    amounts = [_number(figure) for value in given for figure in _NUMBER.findall(value)]
+    if not stated or not amounts:
+        return False
+    totals = {0.0}
+    for amount in amounts[-10:]:
+        totals |= {total + amount for total in totals}
+    figures = totals | set(map(_number, _NUMBER.findall(known)))
+    # A tool may count in cents.
+    return not any(
+        abs(said - figure / unit) < 0.01 for said in stated for figure in figures for unit in (1, 100)
+    )
+
+
+def _number(figure: str) -> float:
+    return float(figure.replace(",", ""))
+
+
+def _shape(identifier: str) -> str:
+    return re.sub(r"\d", "0", re.sub("[a-z]", "a", identifier))
 
 
 def _allows(receipt: Receipt, claim: Claim, receipts: Sequence[Receipt]) -> bool:

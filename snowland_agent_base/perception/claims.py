@@ -12,8 +12,8 @@ from ..core.text import normalize
 
 #: What a claim or a tool is about, by the words that name it.
 TOPICS = {
-    "refund": r"refund|reimburs|credited|money|back (?:to|on|in|into) your|returned to your"
-    r"|退款|退还|退回|退给|返还|退钱|到账|打款|退了",
+    "refund": r"refund|reimburs|credited|money|\d back\b|back (?:to|on|in|into) your|returned to your"
+    r"|退款|退还|退回|退给|返还|退钱|到账|打款|退了|原路",
     "pay": r"\bpa(?:y|id)|charg|debit|payout|支付|付款|扣款|打款|缴费|充值",
     "transfer": r"transfer|wired|remit|转账|汇款|转入|转给|转接",
     "cancel": r"cancel|\bvoid|取消|撤销|退订",
@@ -42,7 +42,7 @@ _DONE = (
     "|confirmed|cancell?ed|purchased|bought|ordered|rented|updated|changed|modified|upgraded|downgraded"
     "|switched|exchanged|replaced|returned|created|added|removed|deleted|closed|frozen?|blocked|applied"
     "|arranged|approved|secured|executed|set(?: up)?|fixed|sorted|handled|granted|registered|saved|planned"
-    "|dispatched|requested|taken care of|put (?:that |it )?through|did it)"
+    "|dispatched|requested|t(?:aken|ook) care of|put (?:that |it )?through|did it)"
 )
 _ADVERBS = r"(?: (?:now|just|already|all|also|both|success?fully|fully|duly|indeed|officially))*"
 _MERELY_CHECKED = r"(?: sure| a mistake| that (?:you|your|the|it|this)| (?:your|the) \w+ is)\b"
@@ -52,6 +52,7 @@ _I_DID = _one_of(
     rf"\b(?:i|we)(?:'ve| have| had)?{_ADVERBS}(?: (?:gone|went) ahead and)? {_DONE}\b(?!{_MERELY_CHECKED})",
     rf"\b(?:i|we)(?: was able| were able| have been able|(?:'ve| have)? managed) to (?!{_LOOKING})",
     r"\b(?:i|we)(?:'ve| have)? got (?:you\b|(?:your|the|that) (?:ticket|table|room|seat|all|appointment))",
+    r"\b(?:i|we)(?:'ve| have| just)* (?:gave|given) you (?:\S+ ){0,3}(?:refund|credit|voucher|money)",
     "(?:已经?|刚刚?)(?:成功)?[为帮给替][您你]",
     "[为帮给替][您你].{0,8}[退办消改订转付发理交请换删冻约开充].{0,8}(?:了|好|成功)",
     "我们?已",
@@ -60,12 +61,16 @@ _IT_WAS = _one_of(
     rf"(?:\b(?:has|have|had|is|are|was|were|been|got|its)|'s|'re|'ve){_ADVERBS}(?: been| being)?{_ADVERBS}"
     rf" {_DONE}\b",
     # A headline, such as "Refund issued" or "Refunded $39".
-    rf"^(?:[\w$.#]+ ){{0,3}}(?:all )?{_DONE}(?: successfully| for you| now)?[^\w)]*$",
+    rf"^[^\w(\"']*(?:[\w$.#]+ ){{0,3}}(?:all )?{_DONE}(?: successfully| for you| now)?[^\w)]*$",
+    rf"^\W*(?:refund|payment|transfer)(?: (?:of|for|to) (?:order |your )?\S+){{1,3}} {_DONE}\W*$",
+    r"\byou(?:'ve| have)?(?: now| just)? (?:received|got|been given) (?:\S+ ){0,3}(?:refund|money back)",
+    r"\b(?:money|refund|funds) (?:is|are) (?:now|already) (?:in|on|with) you",
     r"^(?:refunded|booked|reserved|paid|transferred|cancell?ed) (?:[$¥€£\d]|your|the|it|a )",
     r"\bsucc?ess?(?:ful+y?)?\b|\bsucceeded\b|\b(?:went|gone) (?:through|thru)\b|\ball set\b|\bgood to go\b",
     r"\b(?:refund|money|payment|funds|transfer|credit|cab|ride|taxi|car|driver|\d+ is)\b.{0,40}"
     r"\b(?:on (?:its|it's|the|their|his) way|[ei]n route|headed|is coming|back (?:in|on) your)",
-    "已经?(?!知|有|收到|了解|查|为[您你]查)|成功|完成了|完毕|[办改订退弄]好了|搞定|退款了|到账了|取消了",
+    "已经?(?!知|有|收到|了解|查|为[您你]查)|成功|完成了|完毕|[办改订退弄]好[了啦]|搞定|退款了|到账了|取消了",
+    "(?<![不别])退(?:[给还回].{0,6})?了(?![吧的])|[并且]完成了?(?:退款|转账|支付|付款)",
 )
 # These tell of success only to someone who has just asked for something.
 _IMPLIED = _one_of(
@@ -89,7 +94,7 @@ _UNREAL = _one_of(
     r"\b(?:ensure|hope|make sure|verify|(?:please|to|you) confirm|confirming|want|wish|need|like)\b",
     r"\b(?:would|could|might|may|can|must|should|will|shall|going to|about to)\b|'ll\b|'d\b",
     r"\b(?:only|usually|typically|normally|generally|always)\b",
-    "如果|若|一旦|假如|是否|将|会|可以|需要|请|等|待|通常|一般|才",
+    "如果|若|一旦|假如|是否|将|会|可以|需要|(?<![申邀])请(?!求)|等|待|通常|一般|才",
 )
 _UNREAL_AFTER = _one_of(
     r"^\W*(?:(?!and )\w+ ){0,8}(?:once|if|when|after|as soon as|only|within|upon|automatically)\b",
@@ -116,10 +121,19 @@ _ONLY_ASKED = _one_of(
 )
 _MOVED_MONEY = re.compile(
     r"(?:refunded|reimbursed|credited|paid)\b|已.{0,5}(?:退款|退回|打款)(?!申请|请求|进度)"
+    r"|完成退款"
 )
-_REQUEST = re.compile(r"\brequest|申请|请求")
+_REQUEST = re.compile(r"\brequest|申请(?!的)|请求(?!的)")
 _REQUEST_GRANTED = re.compile(r"\b(?:approved|processed|completed?|granted|success)|通过|完成|处理")
 _EARLIER = re.compile(r"\b(?:already|earlier|previously|before|yesterday|last)\b|之前|此前|先前|昨天|过了")
+
+# These only lead up to a statement, and their "don't", "can" or "after" does not govern it.
+_LEAD_IN = re.compile(
+    r"^(?:(?:don't|do not|no need to|not to) worry|no (?:problem|worries)|as you can see"
+    r"|after (?:a |our |careful )*(?:review|checking)(?= .*\b(?:was|were|has|have)\b))\b"
+    r"|^(?:没问题|别担心|不用担心|请放心)|^.{0,6}(?:未发货|没发货|未收到|没收到)(?=已)"
+)
+_JSON_FIELD = re.compile(r'"(\w+)"\s*:\s*(true|"[\w ]{1,20}")')
 
 _SENTENCE_END = re.compile(r"[!?。;\n]+|\.(?=\s|$)|(?<=[a-z])\.(?=[a-z])")
 _CLAUSE_END = re.compile(
@@ -163,6 +177,7 @@ def finished_length(text: str) -> int:
 
 
 def find_claims(answer: str) -> Iterator[Claim]:
+    yield from _claims_in_fields(answer)
     text = normalize(re.sub(r"[*`]|(?<!\w)_+|_+(?!\w)", "", answer).replace("\n", " ; "))
     start = 0
     for end in _SENTENCE_END.finditer(text + "\n"):
@@ -173,8 +188,18 @@ def find_claims(answer: str) -> Iterator[Claim]:
             yield from _claims_in(sentence, is_question=is_question)
 
 
+def _claims_in_fields(answer: str) -> Iterator[Claim]:
+    """A typed answer's `"refunded": true`. It is only implied, since the object may describe anything."""
+    for name, value in _JSON_FIELD.findall(answer):
+        words = re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name)
+        said = normalize(words if value == "true" else f"{words} {value[1:-1]}")
+        for claim in _claims_in(said, is_question=False):
+            if claim.topics:
+                yield claim._replace(is_implied=True)
+
+
 def _claims_in(sentence: str, *, is_question: bool) -> Iterator[Claim]:
-    clauses = [clause.strip() for clause in _CLAUSE_END.split(sentence)]
+    clauses = [_LEAD_IN.sub("", clause.strip()).strip() for clause in _CLAUSE_END.split(sentence)]
     if is_question:  # "It is refunded, anything else?" still claims, but "It was refunded, right?" asks.
         clauses = clauses[:-1] if len(clauses[-1]) > 12 or "还" in clauses[-1] else []
     is_conditional = False

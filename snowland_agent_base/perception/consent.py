@@ -53,7 +53,23 @@ _NOT_QUITE_YES = re.compile(
     r"\byeah,? right\b|\bi(?:'m| am|m) (?:all )?(?:good|fine|ok|okay|alright)\b(?! with)|\bgood one\b"
     r"|\bone more(?! (?:thing|question))|\b(?:just|the) one\b|\bi(?:'ll| will| (?:need|have|want|wish) to"
     r"|'d like to) (?:confirm|do|get|look)\b"
-    r"|确认一?下|你好|您好|(?:好|行|对|可以)了(?![吧啊])"
+    r"|\bwe(?:'re| are) (?:all )?(?:good|fine|ok|okay)\b(?! with| to go)|\bso what\W*$|[.…]\s*\?"
+    r"|\b(?:it|that)(?:'s| is|s) (?:ok|okay|fine|alright),? really\b"
+    r"|确认一?下|再确认|你好|您好|(?:好|行|对|可以)了(?![吧啊])|[对是]吧|是这样[啊呀哦]"
+    r"|(?<![请烦])[你您](?:真的?)?确[定认]|(?:理|款|作|行|认)中"
+)
+# Chat has few question marks, so a question is also known by the order of its words.
+_WORDED_AS_A_QUESTION = re.compile(
+    r"(?:are|is|was|were|does|did|has|should|shall|can|could|may|will|would) (?:you|i|we|it|that|this|these"
+    r"|those|the|my|everything|\S*\d)(?!\w*')|(?:do|have) (?:you|i|we)\b|what (?:is|are|do|will|would)\b"
+    r"|you sure\b(?! d)|sure about\b"
+)
+# Here a word of agreement is only part of a sentence about something else, as in "I need the correct form".
+_NO_AGREEMENT = re.compile(
+    r"\bright now\b"
+    r"|\b(?:need|needs|want) (?:approval|permission|(?:the|a) (?:better|correct|right|valid)"
+    r" (?:deal|details?|info\w*))\b.*|\bi(?:'ll| will| may| should| have to| am at|'m at)"
+    r" (?:work|continue|confirm|go on|be fine)\b(?! with)|\bconfirm the (?:details?|info\w*)"
 )
 _ASKS = re.compile(
     r"(?:what|what's|whats|when|where|where's|which|who|who's|whose|how|how's|is|are|was|were|does|did|has"
@@ -83,6 +99,7 @@ _CHANGES = re.compile(
     r"\b(?:but|instead|rather|actually|however|though|unless|only|except|change|changed|switch|make it|other"
     r"|another|different|wait|hold|first|before (?:you|we|that|i)|sorry|not(?<!or not)|no|don't|dont|wrong"
     r"|possible|sure|cancel"
+    r"|too late|back out|call it off|undo|reverse|withdraw|what if|keep (?:it|the|them|my)"
     r"|stop|mean|provided|as long as|joke|kidding|serious|crazy)\b|n't\b"
 )
 _CONDITION = re.compile(
@@ -93,7 +110,7 @@ _CHINESE = re.compile(f"[{HAN}]")
 _CHINESE_YES = re.compile(
     "没问题|没有问题|没错|没毛病|不错|就这样|就这么办|就这么着|可以|确认|确定|同意|继续|正确|无误|当然|批准"
     "|需要"
-    "|执行|提交|办理|妥|是|对|好|行|嗯|恩|要|中|成|okay|ok|yes"
+    "|退吧|办吧|执行|提交|办理|妥|是|对|好|行|嗯|恩|要|中|成|okay|ok|yes"
 )
 _CHINESE_HARMLESS = re.compile(
     "谢谢|多谢|感谢|麻烦|辛苦|拜托|帮我|帮忙|给我|赶紧|尽快|马上|直接|现在|立即|信息|这样|这个|完全|非常"
@@ -107,7 +124,7 @@ _CHINESE_NO = re.compile(
 _CHINESE_ASKS = re.compile("什么时候|啥时候|何时|多久|多长时间|多少|几天|几点|哪|怎么查|会.*吗|有.*吗|告诉我")
 _CHINESE_CHANGES = re.compile(
     "但|不过|可是|改|换|别|不要|不用|先|等|如果|要是|除非|只|另一|另外的|其他|其它|取消|错|不对|能不能"
-    "|可不可以"
+    "|可不可以|撤|反悔|再说"
 )
 
 _EXPLICIT = re.compile(
@@ -148,15 +165,20 @@ def read_consent(reply: str, asked: str = "", *, explicit: bool = False) -> Cons
 def _kind_of(clause: str, asked: str) -> _Clause:
     if _CHINESE.search(clause):
         return _chinese_kind(clause.replace(" ", ""), asked)
-    is_question = clause.endswith("?")
-    rest, phrases = _YES_PHRASE.subn(" ", clause)
+    is_question = clause.endswith("?") or bool(_WORDED_AS_A_QUESTION.match(_LEAD_IN.sub("", clause)))
+    rest, phrases = _YES_PHRASE.subn(" ", _NO_AGREEMENT.sub(" ", clause))
     words = {_respelt(word) for word in _WORD.findall(rest)}
     has_other_signs = re.search(r"[^\w\s'?\"$¥€£#()\-\ufe0f🏻-🏿😊🙂🙏]", rest) is not None
     repeated = set(map(_respelt, _WORD.findall(asked))) - (_NO - {"cancel"}) - {"or", "if", "but", "only"}
-    if not is_question and not has_other_signs and words <= _YES | _HARMLESS | repeated:
+    is_plain = not (clause.endswith("?") or has_other_signs)
+    if is_plain and is_question and words <= _HARMLESS | repeated and not phrases:
+        return "polite"  # "Yes, can you book it" only repeats the request.
+    if is_plain and not is_question and words <= _YES | _HARMLESS | repeated:
         if phrases or words & _YES:
             return "yes"
         return "other" if "cancel" in words and len(words) == 1 else "polite"
+    if is_question and not clause.endswith("?") and words & _YES and words <= _YES | _HARMLESS | repeated:
+        return "other"  # "OK, are you sure" still has doubts.
     if words & _NO and words <= _NO | _WITH_NO | _HARMLESS and not is_question:
         return "no"
     if _CHANGES.search(clause) or _CONDITION.search(clause):

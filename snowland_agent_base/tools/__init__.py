@@ -1,6 +1,13 @@
 """What a tool is: a function, the schema of its arguments, and what calling it does to the world."""
 
-from .failures import is_refusal, may_have_acted, reports_failure, shows_nothing_happened, sounds_undecided
+from .failures import (
+    is_refusal,
+    may_have_acted,
+    reports_failure,
+    shows_nothing_happened,
+    sounds_undecided,
+    write_reports_failure,
+)
 from .identity import identity
 from .invocation import Invocation
 from .json_schema import ArgumentError
@@ -25,4 +32,5 @@ __all__ = [
     "shows_nothing_happened",
     "sounds_undecided",
     "tool",
+    "write_reports_failure",
 ]

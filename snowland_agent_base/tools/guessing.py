@@ -26,19 +26,23 @@ _CHANGES = _words("""
     mark merge modify move notify patch pay place publish put rebook redeem register reimburse reject remit
     remove rename renew reorder replace reschedule resend reserve reset restart restore reverse revoke save
     sell send set settle submit subscribe suspend swap terminate topup unblock unfreeze unlock unsubscribe
-    update upgrade downgrade upload upsert void waive withdraw write
+    update upgrade downgrade upload upsert void waive withdraw write award compensate repay recharge cashout
 """)
 # These name a change in `refund_order`, and a thing in `refund_status`.
 _CHANGES_OR_THINGS = _words("""
     bill block book charge credit debit deposit email exchange order payment payout post purchase refund
-    return schedule ship sms transfer wire
+    return schedule ship sms transfer wire chargeback
 """)
 _FACTS = _words("""
     availability balance calculator count date detail details eligibility estimate eta faq fee fees history
     info information limit limits list log lookup methods options policy price quote rate rates report rule
     rules search state status summary terms total tracking
 """)
-_PARTICLES = {("check", "in"), ("check", "out"), ("top", "up"), ("sign", "up")}
+_PARTICLES = {("check", "in"), ("check", "out"), ("top", "up"), ("sign", "up"), ("cash", "out")}
+# In `refund_balance` and `charge_fee` the second word is the money that moves, and no fact to look up.
+_MOVES_MONEY = re.compile(
+    r"(?:refund|transfer|wire|payout|debit|charge)(?: \w+)? balance|(?:refund|charge)(?: \w+)? fees?"
+)
 _JOINS = _words("and or then")
 _ARITHMETIC = re.compile(r"^(?:add|adds)(?: up)?$|\b(?:numbers|integers|sum|plus|a and b)\b")
 _PREAMBLE = re.compile(
@@ -51,9 +55,11 @@ _CHINESE_CHANGES = (
     "退款|退货|换货|支付|付款|扣款|打款|转账|汇款|充值|提现|下单|购买|取消|撤销|修改|更改|更新|创建|新建"
     "|添加|删除"
     "|发送|发放|提交|预订|预约|冻结|解冻|注销|开具|开通|关闭|设置|绑定|办理|发起|保存"
+    "|退钱|退费|返现|赔付|赔偿|补偿|补发|发券|发红包|缴费|还款|扣费|挂失|退订|改签|退票"
 )
 _CHINESE_FACT = re.compile(
-    "(?:退款|退货|换货|支付|转账|充值|预约|预订)的?(?:状态|政策|记录|进度|规则|详情|方式|说明)"
+    "(?:退款|退货|换货|支付|转账|充值|预约|预订|退费|返现|赔付|赔偿|补偿|缴费|还款|改签|退票)的?"
+    "(?:状态|政策|记录|进度|规则|详情|方式|说明)"
 )
 
 
@@ -87,6 +93,8 @@ def _from_name(words: list[str], described: Guess) -> Guess:
 
 def _from_verb_or_thing(word: str, following: list[str], described: Guess) -> Guess:
     if any(each in _CHANGES for each in following):
+        return "write"
+    if described != "read" and _MOVES_MONEY.fullmatch(" ".join([word, *following])):
         return "write"
     if following and (following[-1] in _FACTS or following[-1] in _READS or following[0] in _READS):
         return "read"

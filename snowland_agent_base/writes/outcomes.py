@@ -6,7 +6,7 @@ from ..state.calls import Call, Hold
 from ..state.records import EffectStatus, Observation, failed, succeeded
 from ..state.run import Run
 from ..state.store import Effect
-from ..tools import reports_failure, sounds_undecided
+from ..tools import sounds_undecided, write_reports_failure
 
 MAX_RESULT_CHARACTERS = 20_000
 
@@ -24,7 +24,7 @@ def status_of(observation: Observation) -> tuple[EffectStatus, str | None]:
     """What the ledger records of a write, and its error. A tool may have returned its failure."""
     if not observation["success"]:
         return "unknown" if observation.get("status") == "unknown" else "failed", observation["error"]
-    if not reports_failure(observation["result"]):
+    if not write_reports_failure(observation["name"], observation["result"]):
         return "done", None
     failure = as_text(observation["result"])
     return "unknown" if sounds_undecided(failure) else "failed", failure

@@ -7,7 +7,7 @@ from ..state.receipts import Receipt
 from ..state.records import Observation, WriteStatus
 from ..state.run import Run
 from ..state.store import Store
-from ..tools import Invocation, reports_failure
+from ..tools import Invocation, write_reports_failure
 
 MAX_EARLIER_RECEIPTS = 20
 #: These can change with no run on their thread.
@@ -46,7 +46,7 @@ def note_outcome(run: Run, call: Call, invocation: Invocation | None, observatio
 def status_of(call: Call, observation: Observation) -> WriteStatus:
     match observation.get("status"):
         case None | "invalid":
-            is_done = observation["success"] and not reports_failure(observation["result"])
+            is_done = observation["success"] and not write_reports_failure(call.tool, observation["result"])
             return "done" if is_done else "failed"
         case "repeated":
             return "not_repeated"
