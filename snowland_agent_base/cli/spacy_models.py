@@ -49,8 +49,9 @@ def _from_conda_forge(names: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         prefix = Path(scratch, "models")
         _run("micromamba", "create", "-y", "-p", str(prefix), "-c", "conda-forge", "--no-deps", *packages)
+        # With no Python beside them, the packages land in the prefix itself or in a site-packages below it.
         for name in names:
-            for folder in prefix.glob(f"**/site-packages/{name}*"):
+            for folder in (*prefix.glob(f"**/{name}"), *prefix.glob(f"**/{name}-*.dist-info")):
                 shutil.copytree(folder, Path(sysconfig.get_path("purelib"), folder.name), dirs_exist_ok=True)
 
 

@@ -55,12 +55,20 @@ def test_an_installed_copy_is_whole_and_runs_the_demo(installed, server, tmp_pat
     assert "All 7 steps happened" in run(site / "bin" / "snowland", "demo", **options)
 
 
-def test_a_new_project_installs_passes_its_tests_and_is_served_with_no_model(installed, tmp_path):
+def test_a_new_project_depends_on_where_the_copy_came_from(installed, tmp_path):
     site, url = installed
     run(site / "bin" / "snowland", "new", "my-shop", **outside(site, tmp_path))
     project = tmp_path / "my-shop"
     [dependency] = tomllib.loads((project / "pyproject.toml").read_text())["project"]["dependencies"]
     assert dependency.startswith(f"snowland-agent-base[server] @ {url}")
+
+
+def test_a_new_project_installs_passes_its_tests_and_is_served_with_no_model(installed, tmp_path):
+    site, url = installed
+    if url.startswith("git+"):
+        pytest.skip("Both sources install the same files.")
+    run(site / "bin" / "snowland", "new", "my-shop", **outside(site, tmp_path))
+    project = tmp_path / "my-shop"
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "shop", project)
     assert (tmp_path / "shop/shop/skills/returns/SKILL.md").is_file()
 

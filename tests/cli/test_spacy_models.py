@@ -11,7 +11,8 @@ MICROMAMBA = f"""#!{sys.executable}
 import pathlib, sys
 for package in sys.argv[-2:]:
     name = package.removeprefix("spacy-model-").partition("=")[0]
-    folder = pathlib.Path(sys.argv[sys.argv.index("-p") + 1], "lib/python3.12/site-packages", name)
+    below = "site-packages" if name == "absent_zh" else "."
+    folder = pathlib.Path(sys.argv[sys.argv.index("-p") + 1], below, name)
     folder.mkdir(parents=True)
     (folder / "__init__.py").touch()
 """
