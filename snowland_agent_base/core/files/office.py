@@ -22,7 +22,8 @@ def read_document(path: FilePath) -> str:
     try:
         from markitdown import StreamInfo, converters
     except ImportError:
-        raise NoTextError(f"To read {path}, run: pip install 'snowland-agent-base[documents]'") from None
+        remedy = 'run pip install ".[documents]" in the snowland-agent-base checkout'
+        raise NoTextError(f"To read {path}, {remedy}.") from None
     # The converters are called directly, since MarkItDown's own choice reads a damaged file as plain text.
     suffix = Path(path).suffix.lower()
     try:
