@@ -14,7 +14,8 @@ from .paging import MAX_PAGE, Page, Paging
 from .sealing import Sealer
 
 _ADDED_COLUMNS = (
-    "role TEXT",
+    # Empty for any role, since Postgres reads an index in order after "=", but not after "IS NULL".
+    "role TEXT NOT NULL DEFAULT ''",
     "needed INTEGER NOT NULL DEFAULT 1",
     "version INTEGER NOT NULL DEFAULT 0",
     "vote_count INTEGER NOT NULL DEFAULT 0",
@@ -46,8 +47,9 @@ SCHEMA = [
         f"CREATE INDEX snowland_approvals_{name} ON snowland_approvals ({name}, is_open, listed_at, id)"
         for name in _FILTERED
     ),
-    "CREATE INDEX snowland_approvals_open ON snowland_approvals (listed_at, id) WHERE is_open = 1",
-    "CREATE INDEX snowland_approvals_closed ON snowland_approvals (listed_at, id) WHERE is_open = 0",
+    # These two are for listings with no filter. Filtered ones ask for `is_open`, and so cannot choose them.
+    "CREATE INDEX snowland_approvals_open ON snowland_approvals (listed_at, id) WHERE status = 'pending'",
+    "CREATE INDEX snowland_approvals_closed ON snowland_approvals (listed_at, id) WHERE status <> 'pending'",
     "CREATE INDEX snowland_approvals_due ON snowland_approvals (due_at) WHERE due_at IS NOT NULL",
     "CREATE INDEX snowland_approvals_unindexed ON snowland_approvals (id) WHERE is_indexed = 0",
     *approval_search.SCHEMA,
@@ -121,7 +123,7 @@ class ApprovalTable:
             "approver": record["approver"],
             "decided_at": record["decided_at"],
             "edited_input": None if edited is None else self._sealer.seal(edited),
-            "role": record.get("role"),
+            "role": record.get("role") or "",
             "needed": record.get("count", 1),
             "version": record.get("version", 0),
             "vote_count": len(record.get("votes", ())),
@@ -167,7 +169,7 @@ class ApprovalTable:
         return self._run(f"{_SELECT} WHERE {where}", values)
 
     def _record(self, row: Row) -> ApprovalRecord:
-        names = ("id", "thread_id", "run_id", "user_id", "agent", "tool", "status", "approver", "role")
+        names = ("id", "thread_id", "run_id", "user_id", "agent", "tool", "status", "approver")
         times = ("created_at", "expires_at", "decided_at", "escalate_at")
         record = {name: row[name] for name in (*names, *times, "escalate_to", "version")}
         if row["is_open"] and row["expires_at"] is not None and row["expires_at"] <= row["now"]:
@@ -179,6 +181,7 @@ class ApprovalTable:
             "edited_input": self._sealer.unseal(row["edited_input"]),
             "question": details["question"],
             "reason": details["reason"],
+            "role": row["role"] or None,
             "count": row["needed"],
             "votes": details.get("votes") or [],
             "also": details.get("also") or [],
@@ -312,27 +315,27 @@ class ApprovalTable:
             )
 
 
-def _alternatives(wanted: ApprovalFilter) -> list[dict[str, str | None]]:
+def _alternatives(wanted: ApprovalFilter) -> list[dict[str, str]]:
     """The values that columns must have, the most telling first. Each alternative is a query of its own."""
     status = None if wanted.status in ("pending", "past") else wanted.status
     given = {"thread_id": wanted.thread_id, "user_id": wanted.user_id, "tool": wanted.tool, "status": status}
-    columns: dict[str, str | None] = {name: value for name, value in given.items() if value is not None}
+    columns = {name: value for name, value in given.items() if value is not None}
     if wanted.roles is None:
         return [columns]
     named = [{name: role} for role in wanted.roles for name in ("role", "escalated_to")]
-    return [columns | {"role": None}, *(columns | each for each in named)]
+    return [columns | {"role": ""}, *(columns | each for each in named)]
 
 
-def _conditions(columns: dict[str, str | None], is_open: bool, ids: list[str] | None) -> list[_Condition]:
+def _conditions(columns: dict[str, str], is_open: bool, ids: list[str] | None) -> list[_Condition]:
     """Only the most telling condition is written so that an index serves it, lest a worse one be chosen."""
+    if not columns and ids is None:
+        return [("status = 'pending'" if is_open else "status <> 'pending'", ())]
     conditions: list[_Condition] = [(f"is_open = {int(is_open)}", ())]
     if ids is not None:
         conditions = [(f"id IN ({', '.join('?' * len(ids))})", ids), (f"is_open + 0 = {int(is_open)}", ())]
     for name, value in columns.items():
         if len(conditions) > 1:
-            conditions.append((f"coalesce({name}, '') = ?", [value or ""]))
-        elif value is None:
-            conditions.append((f"{name} IS NULL", ()))
+            conditions.append((f"coalesce({name}, '') = ?", [value]))
         else:
             conditions.append((f"{name} = ?", [value]))
     return conditions
