@@ -41,6 +41,8 @@ def test_encodings_and_line_ends(encoding, end):
         ("請問訂單什麼時候發貨", "gbk"),
         ("question,answer\nHow much is it?,It’s £5 – “fine”\n", "cp1252"),
         ("Größe für Müller", "cp1252"),
+        ("question\tanswer\n;\taaa退", "utf-8"),
+        ("order款A1001,€a", "utf-8"),
         ("question,answer\nHow much is shipping?,5€\n", "utf-8"),
         ("Our old pages said charset=big5, at the café.", "utf-8"),
     ],

@@ -9,9 +9,8 @@ from ..errors import InputError
 MAX_BYTES = 50_000_000
 FilePath = str | os.PathLike[str]
 
-# Among all the encodings that it knows, the detector often misjudges a short file. With ASCII on the list, it
-# stops at sound UTF-8; without, it can prefer Windows-1252 for a file whose only wide character is "€".
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "big5", "cp1252"]
+# Among all the encodings that it knows, the detector often misjudges a short file.
+_ENCODINGS = ["utf_16", "utf_32", "gb18030", "big5", "cp1252"]
 
 
 def read_bytes(path: FilePath, max_bytes: int = MAX_BYTES) -> bytes:
@@ -47,6 +46,16 @@ def without_fence(text: str) -> str:
 
 def decode(data: bytes, name: object) -> str:
     """Text with `\\n` line ends, from UTF-8, UTF-16, UTF-32, GB18030 (so GBK), Big5 or Windows-1252."""
+    try:
+        text: str | None = data.decode("utf-8-sig")
+    except UnicodeDecodeError:  # The detector is asked only now, since it garbles sound UTF-8 such as "A1退".
+        text = _detected(data)
+    if text is None or "\x00" in text:
+        raise InputError(f"{name} is a binary file, or text in an unknown encoding. Save it as UTF-8 text.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _detected(data: bytes) -> str | None:
     import charset_normalizer
 
     # A page of a manual may mention a charset that is not its own, so declarations are not looked for.
@@ -55,6 +64,4 @@ def decode(data: bytes, name: object) -> str:
     found = charset_normalizer.from_bytes(
         data, steps=1, chunk_size=100_000, threshold=0.5, cp_isolation=_ENCODINGS, preemptive_behaviour=False
     ).best()
-    if found is None or "\x00" in str(found):
-        raise InputError(f"{name} is a binary file, or text in an unknown encoding. Save it as UTF-8 text.")
-    return str(found).replace("\r\n", "\n").replace("\r", "\n")
+    return None if found is None else str(found)
