@@ -18,6 +18,12 @@ _AGAIN = {
     "Do you want it done again? Reply yes or no.",
     "zh": "{call}已于 {moment:%Y-%m-%d %H:%M %Z} 办理过。需要再办理一次吗？请回复“是”或“否”。",
 }
+# A tool's `key` can make one write of calls with different amounts, and only the earlier one was paid.
+_ALSO = {
+    "en": "{earlier} was already done on {moment:%Y-%m-%d at %H:%M %Z}. "
+    "Do you also want this: {call}? Reply yes or no.",
+    "zh": "{earlier}已于 {moment:%Y-%m-%d %H:%M %Z} 办理过。还需要办理{call}吗？请回复“是”或“否”。",
+}
 _NOBODY = "It needs the customer's yes, and there is no conversation in which to ask; it did not run."
 _NOBODY_AGAIN = f"The same call was made earlier. {_NOBODY}"
 
@@ -43,9 +49,10 @@ def repeat_hold(run: Run, call: Call, tool: Tool, done: Effect) -> Hold | Observ
         return failed(call.tool, _NOBODY_AGAIN, "repeated")
     language = run.root.language
     moment = datetime.fromtimestamp(done.created_at).astimezone()
-    hold = _new_hold(
-        run, _AGAIN[language].format(call=tool.described(call.arguments, language), moment=moment)
-    )
+    wanted = tool.described(call.arguments, language)
+    earlier = tool.described({} if done.is_erased else done.arguments, language)
+    question = _AGAIN if earlier == wanted else _ALSO
+    hold = _new_hold(run, question[language].format(call=wanted, earlier=earlier, moment=moment))
     hold.repeats = done.id
     return hold
 

@@ -127,12 +127,14 @@ def _done_before(
     run: Run, call: Call, invocation: Invocation, done: Effect, was_awaited: bool
 ) -> Hold | Observation | None:
     repeat = invocation.tool.repeat
-    if was_awaited:  # It was one request that came twice, so it has one outcome.
+    if was_awaited and _differs_only_in_wording(call, invocation.tool, done):
+        # It was one request that came twice, so it has one outcome.
         invocation.key = done.id
         return {**outcome_of(done), "status": "repeated"}
     if repeat == "run" or any(hold.repeats == done.id for hold in call.passed):
         return None
     if repeat == "refuse":
         invocation.key = done.id
-        return failed(call.tool, "The same call was made earlier, and it is not made twice.", "repeated")
+        earlier = canonical_json(invocation.tool.shown(done.arguments))
+        return failed(call.tool, f"It was done earlier, as {earlier}, and is not done twice.", "repeated")
     return confirmations.repeat_hold(run, call, invocation.tool, done)

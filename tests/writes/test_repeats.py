@@ -100,6 +100,13 @@ def test_a_repeat_runs_only_on_a_clear_yes(make_agent, ask, bank):
         assert len(bank.paid) == paid
 
 
+def test_a_repeat_with_another_amount_is_told_what_was_really_paid(make_agent, bank):
+    agent = make_agent(clerk, tools=[bank.tool(key=["order"])])
+    say(agent, "A1 200")
+    done, wanted = say(agent, "A1 150")["answer"].split("was already done")
+    assert "amount: 200" in done and "150" not in done and "amount: 150" in wanted
+
+
 @pytest.mark.parametrize(("repeat", "status", "paid"), [("run", "done", 2), ("refuse", "not_repeated", 1)])
 def test_a_tool_may_run_or_refuse_repeats(make_agent, bank, repeat, status, paid):
     agent = make_agent(clerk, tools=[bank.tool(repeat=repeat)])
