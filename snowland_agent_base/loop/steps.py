@@ -16,7 +16,7 @@ from ..core.text import storable
 from ..state.calls import Call, Held
 from ..state.choices import AgentAction, Choice, checked_action
 from ..state.records import Route
-from ..state.replies import LimitReached, built_in_reply, with_receipts
+from ..state.replies import LimitReached, after_receipts, built_in_reply, with_receipts
 from ..state.run import Run
 from ..state.thread import Human
 from ..state.tokens import finish_tokens, retract_tokens
@@ -85,7 +85,7 @@ async def approve(run: Run) -> Position:
     if run.turn.has_ready_call:
         return "act"
     if run.parent is None and (confirmation := confirmations.ask(run)):
-        return run.turn.ask(confirmation["question"])
+        return run.turn.ask(after_receipts(run, confirmation["question"]))
     return await turns.conclude(run)
 
 

@@ -1,8 +1,10 @@
 """What the agent says by itself, in the user's language."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
+from ..tools.wording import described
 from .receipts import Receipt
 from .records import WriteStatus
 from .run import Run
@@ -67,6 +69,13 @@ def statement(receipts: Sequence[Receipt], language: str) -> str:
     if language == "zh":
         return "".join(f"{each.title}：{_STATUSES[each.status]['zh']}。" for each in receipts)
     return " ".join(f"{each.title}: {_STATUSES[each.status]['en']}." for each in receipts)
+
+
+def after_receipts(run: Run, question: str) -> str:
+    """A question is its turn's only answer, so it must tell of the writes that have ended before it."""
+    ended = [each for each in run.thread.receipts_of(run.id) if not each.status.startswith("awaiting")]
+    named = [replace(each, title=described(each.title, each.arguments, run.language)) for each in ended]
+    return f"{statement(named, run.language)}\n{question}".lstrip()
 
 
 def with_receipts(run: Run, apology: str) -> str:

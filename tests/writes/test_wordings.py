@@ -172,3 +172,13 @@ def test_a_typed_answer_cannot_claim_a_failed_refund():
     agent = BaseAgent(model, tools=[returning({"success": False})])
     assert agent.run("Refund A1", output_type=Outcome)["output"] == {"refunded": False}
     assert agent.run("Extract: it was refunded", output_type=Outcome)["output"] == {"refunded": True}
+
+
+def test_a_question_tells_of_the_write_that_was_made_before_it(bank):
+    model = FakeChatModel([REFUND, "Noted.", [tool_call("refund", order="B2", amount=5), REFUND], "Noted."])
+    agent = GraphAgent(model, tools=[bank.tool()])
+    agent.run("Refund A1", thread_id="t")
+    asked = agent.run("Refund both", thread_id="t")
+    assert asked["answer"] == f"Refund (order: B2, amount: 5): done.\n{asked['confirmation']['question']}"
+    agent.run("Yes", thread_id="t")
+    assert bank.paid == [("A1", 39), ("B2", 5), ("A1", 39)]
