@@ -47,8 +47,7 @@ SCHEMA = [
         f"CREATE INDEX snowland_approvals_{name} ON snowland_approvals ({name}, is_open, listed_at, id)"
         for name in _FILTERED
     ),
-    # These two are for listings with no filter. Filtered ones ask for `is_open`, and so cannot choose them.
-    "CREATE INDEX snowland_approvals_open ON snowland_approvals (listed_at, id) WHERE status = 'pending'",
+    # This is for the past with no filter. Filtered listings ask for `is_open`, and so cannot choose it.
     "CREATE INDEX snowland_approvals_closed ON snowland_approvals (listed_at, id) WHERE status <> 'pending'",
     "CREATE INDEX snowland_approvals_due ON snowland_approvals (due_at) WHERE due_at IS NOT NULL",
     "CREATE INDEX snowland_approvals_unindexed ON snowland_approvals (id) WHERE is_indexed = 0",
@@ -329,7 +328,7 @@ def _alternatives(wanted: ApprovalFilter) -> list[dict[str, str]]:
 def _conditions(columns: dict[str, str], is_open: bool, ids: list[str] | None) -> list[_Condition]:
     """Only the most telling condition is written so that an index serves it, lest a worse one be chosen."""
     if not columns and ids is None:
-        return [("status = 'pending'" if is_open else "status <> 'pending'", ())]
+        return [("status = 'pending' AND is_open = 1" if is_open else "status <> 'pending'", ())]
     conditions: list[_Condition] = [(f"is_open = {int(is_open)}", ())]
     if ids is not None:
         conditions = [(f"id IN ({', '.join('?' * len(ids))})", ids), (f"is_open + 0 = {int(is_open)}", ())]
