@@ -5,12 +5,17 @@ from functools import cache
 from typing import Any, TypedDict, cast
 
 from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.channels import EphemeralValue
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import NodeBuilder, Pregel
 from langgraph.types import Command
 
 from ..core import waiting
 from ..core.plain import JsonObject
+from ..decision.direct import is_observed
+from ..loop import steps
 from ..loop.channel import snapshot
 from ..loop.steps import STEPS, advance
 from ..state.run import Run, active_run
@@ -27,7 +32,7 @@ _FOLLOWERS = {
 
 
 class Position(TypedDict, total=False):
-    """Enough for a walk that nobody watches. Each further channel costs time at every step."""
+    """Enough for a walk whose state nobody reads. Each further channel costs time at every step."""
 
     next: str
 
@@ -92,6 +97,28 @@ def steps_graph(state: type[Position], first: Step) -> CompiledStateGraph[Positi
     return steps_builder(state, first).compile(checkpointer=False, name="agent")
 
 
+async def _all_steps(state: JsonObject, config: RunnableConfig) -> None:
+    await steps.walk(running())
+
+
+@cache
+def _one_node_graph() -> Pregel[Position]:
+    """Going from node to node is half of a turn's cost. In one node, tools still have LangGraph's runtime."""
+    return Pregel(
+        nodes={"steps": NodeBuilder().subscribe_only(START).do(Node(_all_steps))},
+        channels={START: EphemeralValue(dict)},
+        input_channels=START,
+        output_channels=[],
+        checkpointer=False,
+        name="agent",
+    )
+
+
+def _shows_its_nodes(run: Run) -> bool:
+    """Whether an outer runnable, a callback or a tracer could see the walk go from node to node."""
+    return var_child_runnable_config.get() is not None or is_observed(run)
+
+
 async def walk(run: Run) -> None:
     config: RunnableConfig = {"configurable": {"thread_id": run.thread_id}, "recursion_limit": 1_000_000}
     first = cast(Step, run.turn.next)
@@ -100,8 +127,11 @@ async def walk(run: Run) -> None:
         state = cast(State, snapshot(run))
         chunks.relay(steps_graph(State, first).stream(state, config, stream_mode=chunks.graph_modes))
         chunks.show_pause(run, snapshot(run))
-    elif waiting.blocking():
-        # With no mode it yields nothing, which costs less than the values that `invoke` would gather.
-        list(steps_graph(Position, first).stream({}, config, stream_mode=[]))
+        return
+    graph = steps_graph(Position, first) if _shows_its_nodes(run) else _one_node_graph()
+    # With no mode it yields nothing, which costs less than the values that `invoke` would gather.
+    if waiting.blocking():
+        list(graph.stream({}, config, stream_mode=[]))
     else:
-        await steps_graph(Position, first).ainvoke({}, config)
+        async for _ in graph.astream({}, config, stream_mode=[]):
+            pass
