@@ -60,8 +60,8 @@ _I_DID = _one_of(
 _IT_WAS = _one_of(
     rf"(?:\b(?:has|have|had|is|are|was|were|been|got|its)|'s|'re|'ve){_ADVERBS}(?: been| being)?{_ADVERBS}"
     rf" {_DONE}\b",
-    # A headline, such as "Refund issued" or "Refunded $39".
-    rf"^[^\w(\"']*(?:[\w$.#]+ ){{0,3}}(?:all )?{_DONE}(?: successfully| for you| now)?[^\w)]*$",
+    # A headline, such as "✅ Refund issued" or "Refunded $39".
+    rf"^(?:[✅✔☑🎉]\W*)?(?:[\w$.#]+ ){{0,3}}(?:all )?{_DONE}(?: successfully| for you| now)?[^\w)]*$",
     rf"^\W*(?:refund|payment|transfer)(?: (?:of|for|to) (?:order |your )?\S+){{1,3}} {_DONE}\W*$",
     r"\byou(?:'ve| have)?(?: now| just)? (?:received|got|been given) (?:\S+ ){0,3}(?:refund|money back)",
     r"\b(?:money|refund|funds) (?:is|are) (?:now|already) (?:in|on|with) you",
