@@ -1,6 +1,6 @@
 """The apprentice on streams of messages, through a real agent whose model is a scripted teacher.
 
-python benchmarks/learning.py --data DIR [--vectors CACHE.npz] [--only noisy true drift retail watching]
+python benchmarks/learning.py --data DIR [--vectors CACHE.npz] [--only noisy few true drift retail watching]
 """
 
 import argparse
@@ -118,13 +118,17 @@ def banking(data, count):
     return [Case(row["text"], row["intent"], row["intent"]) for row in random.sample(found, count)]
 
 
+def answered_by_gpt4(data):
+    return [Case(r["text"], r["intent"], r["teacher"]) for r in rows(data / "ocats/banking77_teacher.jsonl")]
+
+
 def noisy(data, minilm, embeddings):
     """OCaTS has GPT-4's answers to 1,001 messages, so its errors are carried over to others in two ways.
 
     `by message` gives the answer to the most similar message with the same true intent. `at random` draws
     one of the answers for that intent, so no learner can foresee an error.
     """
-    known = [Case(r["text"], r["intent"], r["teacher"]) for r in rows(data / "ocats/banking77_teacher.jsonl")]
+    known = answered_by_gpt4(data)
     by_intent = defaultdict(list)
     for case in known:
         by_intent[case.intent].append(case)
@@ -146,6 +150,20 @@ def noisy(data, minilm, embeddings):
     for name, embedding in embeddings.items():
         for teacher, taught in teachers.items():
             report(f"{len(taught):,}, {teacher}, 95%, {name}", stream(taught, embedding, 0.95, now_and_then))
+
+
+def few(data, minilm, embeddings):
+    """One order of GPT-4's 1,001 answers ends with under a hundred decisions, so ten orders are pooled."""
+    known = answered_by_gpt4(data)
+    minilm.embed_documents([case.text for case in known])
+    for name, embedding in embeddings.items():
+        pooled = []
+        for order in range(10):
+            random.seed(order)
+            outcomes = stream(random.sample(known, len(known)), embedding, 0.95, now_and_then)
+            report(f"1,001, GPT-4 itself, 95%, {name}, seed {order}", outcomes)
+            pooled += outcomes[-len(outcomes) // 4 :]
+        print(f"All ten last quarters, {name}: {summary(pooled)}", flush=True)
 
 
 def true(data, minilm, embeddings):
@@ -228,7 +246,7 @@ def watching(data, minilm, embeddings):
 
 
 def main():
-    parts = {part.__name__: part for part in (noisy, true, drift, retail, watching)}
+    parts = {part.__name__: part for part in (noisy, few, true, drift, retail, watching)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--vectors", type=Path, help="A file in which to keep MiniLM's vectors.")

@@ -12,6 +12,7 @@ _WORST_RISK = 8
 # How far one routine's odds may stray from the others', before its own evidence has to show it.
 _ROUTINE_SPREAD = 0.26
 _STANDARD_ERRORS = 0.4
+_CAUTION_WHILE_RELEARNING = 3
 # A lead of this size means that the message is nearly one of the lessons.
 _CLEAR_LEAD = 0.7
 
@@ -25,12 +26,14 @@ class Guesses(NamedTuple):
 
     @classmethod
     def of(cls, scores: Array) -> "Guesses":
-        """The last column of `scores` is for all the decisions that are no routine."""
-        best = scores[:, :-1].argmax(1)
+        """The last two columns of `scores` are for decisions that are no routine, and for placeholders."""
+        best = scores[:, :-2].argmax(1)
         rows = np.arange(len(scores))
-        rivals = scores.copy()
+        rivals = scores[:, :-1].copy()
         rivals[rows, best] = 0
-        return cls(best, scores[rows, best], scores[rows, best] - rivals.max(1))
+        # The placeholders' share may belong to any decision, so it goes to the strongest rival.
+        rival = rivals.max(1) + scores[:, -1].clip(0)
+        return cls(best, scores[rows, best], scores[rows, best] - rival)
 
     def only(self, rows: Array) -> "Guesses":
         return Guesses(self.routine[rows], self.score[rows], self.lead[rows])
@@ -70,6 +73,14 @@ class Odds:
 def least_evidence(precision: float) -> int:
     """With fewer checks than this, even a perfect record does not show `precision`."""
     return math.ceil(round(precision / (1 - precision), 6))
+
+
+def while_relearning(precision: float, share_outdated: float) -> float:
+    """The precision to aim for while this share of the lessons are placeholders.
+
+    They keep similar routines off most of their messages, but not off all, and no check shows those misses.
+    """
+    return precision + (1 - precision) * min(_CAUTION_WHILE_RELEARNING * share_outdated, 0.5)
 
 
 def overall_bar(traffic: Array, checked: Array, routine_count: int, precision: float) -> float:

@@ -12,9 +12,9 @@ import numpy as np
 from ..decision.coverage import actions_named, why_not_covered
 from ..perception.features import Array
 from . import templates
-from .agreement import Guesses, Odds, least_evidence, overall_bar, own_bar
+from .agreement import Guesses, Odds, least_evidence, overall_bar, own_bar, while_relearning
 from .arguments import Pattern, constants
-from .drift import find_drift
+from .drift import Drift, find_drift
 from .lessons import MIN_CUSTOMERS, OTHER, Lesson, count_customers, patterns_of, short_digest
 from .scorer import Sample, Scorer
 
@@ -114,7 +114,7 @@ class Syllabus:
         self.by_id = {routine.id: routine for routine in self.routines}
         self._fitted: tuple[Scorer, Odds] | None = None
         if self.routines:
-            self._measure(drift.lessons, precision)
+            self._measure(drift, precision)
         self.takes_any = any(routine.bar <= 1 for routine in self.routines)
 
     def guess(self, sample: Sample, vector: Array | None) -> Guess | None:
@@ -125,13 +125,17 @@ class Syllabus:
         guesses = Guesses.of(scorer.scores([sample], None if vector is None else vector[None]))
         return Guess(self.routines[guesses.routine[0]], float(odds.chances(guesses)[0]))
 
-    def _measure(self, lessons: list[Lesson], precision: float) -> None:
+    def _measure(self, drift: Drift, precision: float) -> None:
+        lessons = drift.lessons
         taught = _without_repeats(_taught(lessons))
         numbers = {routine.decisions[0]: number for number, routine in enumerate(self.routines)}
         labels = np.array([numbers.get(lesson.label, len(numbers)) for lesson in taught])
-        targets = np.eye(len(numbers) + 1, dtype=np.float32)[labels]
-        scorer = Scorer([lesson.sample for lesson in taught], _vectors(taught), targets)
-        guesses = Guesses.of(scorer.held_out)
+        columns = [*labels, *[len(numbers) + 1] * len(drift.placeholders)]
+        targets = np.eye(len(numbers) + 2, dtype=np.float32)[columns]
+        fitted = [*taught, *drift.placeholders]
+        scorer = Scorer([lesson.sample for lesson in fitted], _vectors(fitted), targets)
+        held_out = scorer.held_out[: len(taught)]
+        guesses = Guesses.of(held_out)
         # Lessons of another model, persona or set of tools still teach, but they prove nothing.
         is_check = self._could_take(taught, guesses)
         if not is_check.any():
@@ -142,7 +146,7 @@ class Syllabus:
         self._fitted = (scorer, odds)
 
         recent = [lesson for lesson in lessons if lesson.setting == self.setting][-_RECENT_MESSAGES:]
-        scores = dict(zip(taught, scorer.held_out, strict=True))
+        scores = dict(zip(taught, held_out, strict=True))
         if rest := [lesson for lesson in recent if lesson not in scores]:
             scores.update(
                 zip(rest, scorer.scores([each.sample for each in rest], _vectors(rest)), strict=True)
@@ -150,13 +154,14 @@ class Syllabus:
         traffic = Guesses.of(np.array([scores[lesson] for lesson in recent]))
         chances = np.where(self._could_take(recent, traffic), odds.chances(traffic), 0)
         check_chances = odds.chances(checks)
-        bar = overall_bar(chances, check_chances, len(numbers), precision)
+        aim = while_relearning(precision, len(drift.placeholders) / len(fitted))
+        bar = overall_bar(chances, check_chances, len(numbers), aim)
         for number, routine in enumerate(self.routines):
             own = chances[traffic.routine == number]
             verdicts = agreed[(checks.routine == number) & (checks.lead > 0)]
             routine.checks = len(verdicts)
             if verdicts.sum() >= MIN_CUSTOMERS:
-                routine.bar = max(bar, own_bar(own, precision))
+                routine.bar = max(bar, own_bar(own, aim))
             taken = own[own >= routine.bar]
             routine.coverage = len(taken) / len(recent)
             if len(taken):
