@@ -96,7 +96,11 @@ class RunEvents:
             self._has_begun = True
             self._is_over = self._is_the_last(event)
             failure = await self._failure() if self._is_over and event["result"] is None else None
-            numbered += failure or self._numbering.add(event)
+            shown = failure or self._numbering.add(event)
+            if self._until is not None and not self._is_over:
+                # A client stops at the first `end`, so it is not shown a pause that has since been left.
+                shown = [each for each in shown if each.event["type"] != "end"]
+            numbered += shown
             if self._is_over:
                 break
         return numbered
@@ -200,7 +204,10 @@ def _plan(caller: Caller, text: str, thread_id: str | None, key: str | None) -> 
     head = runs.head(thread_id, run_id)
     if head is None:
         return _Plan(thread_id, run_id)
-    if head.status in ("done", "waiting"):
+    # A run that paused may have been decided since, by a worker that died before the log heard of it.
+    record = runs.get(thread_id, run_id) if head.status == "waiting" else None
+    is_still_waiting = record is not None and record["status"] == "waiting"
+    if head.status == "done" or is_still_waiting:
         return _Plan(thread_id, run_id, head.sequence, has_ended=True)
     return _Plan(thread_id, run_id, head.sequence + 1)
 

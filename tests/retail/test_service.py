@@ -1,5 +1,6 @@
 """What the replay found in the service, without the kills."""
 
+import asyncio
 import threading
 
 import pytest
@@ -12,10 +13,11 @@ from tests.support.faults import Fault, intercept
 def test_a_run_that_is_being_recovered_no_longer_waits_for_its_given_approval(build, tmp_path):
     recovering, go_on = threading.Event(), threading.Event()
 
-    def hold_at_the_start(event):
-        if event["type"] == "start":
+    class Hold(Middleware):
+        async def model(self, run, request, proceed):
             recovering.set()
-            go_on.wait(120)
+            await asyncio.to_thread(go_on.wait, 120)
+            return await proceed(request)
 
     class Crash(Middleware):
         async def model(self, run, request, proceed):
@@ -29,7 +31,7 @@ def test_a_run_that_is_being_recovered_no_longer_waits_for_its_given_approval(bu
     served, other = build(GraphAgent, shopkeeper, **options), build(GraphAgent, **options)
     with on_flask(served, authenticate, recover_seconds=0.05) as url, Client(url) as client:
         run_id = client.chat("A refund, please", "t")["run_id"]
-        served.on(hold_at_the_start)
+        served.use(Hold())
         with pytest.raises(RuntimeError):
             other.use(Crash()).resume(True, "t")
         try:
