@@ -42,7 +42,7 @@ def test_every_step_happens_and_nothing_is_left_behind(snowland, server, tmp_pat
     ("changed", "claim"),
     [
         ({"look_up": ["You paid $39.00."]}, "The model used the skill's tool"),
-        ({"refund": ["I have refunded it."]}, "The run paused"),
+        ({"refund": ["Please ask at the counter."]}, "The run paused"),
         ({"refund": [call("refund_order", order_id="A1001", amount=3), "Done."]}, "The shop's database"),
         ({"memory": ["Noted.", "It is 1 Main Street."]}, "The address came back"),
     ],

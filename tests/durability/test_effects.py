@@ -189,7 +189,14 @@ def test_a_cancelled_run_frees_its_thread_and_its_write_reports_back(url_shop):
 
 
 def test_a_huge_result_is_not_multiplied_in_storage(open_shop, tmp_path):
+    def stored_bytes():
+        return sum(file.stat().st_size for file in tmp_path.glob("agent.db*"))
+
     shop = open_shop("sqlite")
+    first = shop.agent(["Hello."])
+    shop.say(first, "Hi")
+    first.close()
+    tables_and_indexes = stored_bytes()
     agent = shop.agent(
         [tool_call("refund"), *["ok"] * 6], tools=[Tool("refund", lambda: "x" * 10_000_000, effect="write")]
     )
@@ -198,7 +205,7 @@ def test_a_huge_result_is_not_multiplied_in_storage(open_shop, tmp_path):
     for _ in range(5):
         shop.say(agent, "more")
     agent.close()
-    assert sum(file.stat().st_size for file in tmp_path.glob("agent.db*")) < 400_000
+    assert stored_bytes() - tables_and_indexes < 200_000  # The result is cut to 20,000 characters.
 
 
 HANGS = """

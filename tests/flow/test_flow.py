@@ -174,7 +174,7 @@ def test_a_cancelled_run_starts_no_further_node(make_flow):
 
     asyncio.run(cancel(make_flow({"slow": slow, "next": ran.append})))
     release.set()
-    while (frame := sys._current_frames().get(workers[0])) and frame.f_code.co_name != "serve":
+    while (frame := sys._current_frames().get(workers[0])) and frame.f_code.co_name != "_await_work":
         time.sleep(0.001)  # Until that worker is idle again.
     assert ran == []
 

@@ -88,7 +88,7 @@ def test_a_document_that_cannot_be_read_says_why(tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"a\.docx is damaged"):
         loaded(tmp_path / "a.docx", "not a zip")
     monkeypatch.setitem(sys.modules, "markitdown", None)
-    with pytest.raises(InputError, match=r"snowland-agent-base\[documents\]"):
+    with pytest.raises(InputError, match=r"pip install \"\.\[documents\]\""):
         loaded(tmp_path / "a.html", "<p>Hello</p>")
 
 

@@ -102,8 +102,8 @@ def test_serve_prints_tokens_and_drains_its_runs(start, shop_agent, tmp_path):
     roles = {name: client.get("/v1/me", user=token).json()["roles"] for name, token in tokens.items()}
     assert roles == {
         "customer": [],
-        "approver": ["approver", "staff"],
-        "admin": ["approver", "staff", "admin"],
+        "approver": ["approver", "staff", "supervisor"],
+        "admin": ["approver", "staff", "supervisor", "admin"],
     }
 
     user = tokens["customer"]
