@@ -75,6 +75,16 @@ def currency_before(text: str, position: int) -> Currency | None:
     return None
 
 
+def currencies_of_placeholders(template: str) -> set[str]:
+    """The codes that a template gives its values, as in "${amount}" or "{amount} 元"."""
+    codes = set()
+    for placeholder in re.finditer(r"\{[^{}]*\}", template):
+        found = currency_before(template, placeholder.start()) or currency_after(template, placeholder.end())
+        if found and found.code:
+            codes.add(found.code)
+    return codes
+
+
 def _named(text: str, start: int, end: int) -> Currency | None:
     written = text[start:end].strip()
     for name in (written, normalize(written).replace(" $", "$")):

@@ -55,6 +55,24 @@ UNCLEAR += ["30 of the $100", "30 out of $100"]
 
 
 @pytest.mark.parametrize("slot", NUMBER_SLOTS)
+def test_an_amount_in_another_currency_goes_to_the_model(slot):
+    answer = {"en": "Added ${amount}.", "zh": "已充值{amount}元。"}
+    agent = agent_with(Scenario("top_up", keywords=["top up", "充值"], slots={"amount": slot}, answer=answer))
+    assert agent.run("top up 20 dollars")["answer"] == "Added $20."
+    assert agent.run("充值20块")["answer"] == "已充值20元。"
+    assert agent.run("top up 20 euros")["route"] == "model"
+    agent.run("top up", thread_id="t")
+    assert agent.run("£20", thread_id="t")["route"] == "model"
+
+
+def test_a_tools_question_tells_the_scenarios_currency():
+    agent = agent_with(Scenario("top_up", keywords="top up", slots={"amount": "AMOUNT"}, steps=["top_up"]))
+    agent.register_tool("top_up", lambda amount: "ok", effect="write", confirm="Add €{amount}?")
+    assert agent.run("top up 20 euros", thread_id="a")["answer"] == "Add €20?"
+    assert agent.run("top up $20", thread_id="b")["route"] == "model"
+
+
+@pytest.mark.parametrize("slot", NUMBER_SLOTS)
 def test_a_number_slot_gets_the_amount_meant_or_nothing(slot):
     def answers(text):
         scenario = Scenario("top_up", keywords="top up", slots={"amount": slot}, answer="={amount}")

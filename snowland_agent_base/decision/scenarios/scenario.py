@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from ...core.plain import plain
+from ...perception.currencies import currencies_of_placeholders
 from ...state.choices import AgentAction, RulePlan
 from ...state.run import Run, log
 from ...tools import Tool
@@ -123,7 +124,7 @@ class Scenario(Shortcut):
         if self._slots and run.thread.messages and (filling := await self._reply(run, setup, heard)):
             if filling.is_request and (objection := self._objection(run, setup, heard)):
                 return pass_over(objection)
-            return self._begin(run, setup, filling, "the customer answers its question")
+            return self._begin(run, setup, heard, filling, "the customer answers its question")
         fired, why = self.trigger.match(heard)
         if not fired:
             return pass_over(why)
@@ -131,7 +132,7 @@ class Scenario(Shortcut):
             return pass_over(f"{why}, but {objection}")
         if (filling := self._form.opened_by(heard)) is None:
             return pass_over(f"{why}, but it is unclear which value belongs in which slot")
-        return self._begin(run, setup, filling, why)
+        return self._begin(run, setup, heard, filling, why)
 
     def _objection(self, run: Run, setup: Setup, heard: Heard) -> str | None:
         """Why the scenario does not cover the whole message; None if it does."""
@@ -181,10 +182,12 @@ class Scenario(Shortcut):
             return pass_over(f"{why}, but left out a value that the message has")
         if (question := open_question(run)) and question["scenario"] == self.name:
             filling = filling._replace(given=question["slots"] | filling.given)
-        return self._begin(run, setup, filling, why)
+        return self._begin(run, setup, heard, filling, why)
 
-    def _begin(self, run: Run, setup: Setup, filling: Filling, why: str) -> Proposal:
+    def _begin(self, run: Run, setup: Setup, heard: Heard, filling: Filling, why: str) -> Proposal:
         """Ask for the first slot that is missing, or else make the first call."""
+        if foreign := self._foreign_currencies(run, heard):
+            return pass_over(f"{why}, but its wording has no place for {', '.join(sorted(foreign))}")
         given = filling.given
         slots = {}
         missing = []
@@ -212,6 +215,21 @@ class Scenario(Shortcut):
             if slot.variable and name in given:
                 run.variables[slot.variable] = given[name]
         return self._next(run, plan, thought, why)
+
+    def _foreign_currencies(self, run: Run, heard: Heard) -> set[str]:
+        """A slot holds only the number, so "20 euros" must not fill a scenario that speaks of dollars."""
+        named = {quantity.currency for quantity in heard.quantities if quantity.currency}
+        if not named or not any(slot.purpose == "money" for slot in self._slots.values()):
+            return set()
+        templates = []
+        if isinstance(self._answer, Wording):
+            templates += [template.source for template in self._answer.templates.values()]
+        for step in self._steps:
+            confirm = _tool(run, step.tool).confirm
+            if not isinstance(confirm, bool | None):
+                templates += [confirm] if isinstance(confirm, str) else confirm.values()
+        own = currencies_of_placeholders("\n".join(templates))
+        return named - own if own else set()
 
     def _activate_skills(self, run: Run, setup: Setup) -> None:
         """The model may have to take over, now or at the next message; it then needs the same tools."""

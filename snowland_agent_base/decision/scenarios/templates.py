@@ -52,6 +52,7 @@ class Template:
             parsed = list(Formatter().parse(text))
         except ValueError as error:
             raise place.error(f"not a valid template ({error}); write a plain brace twice.") from None
+        self.source = text
         self._parts: list[tuple[str, tuple[str, ...], str]] = []
         for literal, field, spec, conversion in parsed:
             if field is not None and (
