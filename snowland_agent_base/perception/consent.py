@@ -131,6 +131,8 @@ _EXPLICIT = re.compile(
     r"\b(?:y|ye[sap]h?|yup|confirm\w*|go ahead|do it|please do|again|proceed)\b|是|要|确[认定]|再|继续"
 )
 
+_CHINESE_FOR = {"refund": "退款", "pay": "支付 付款", "transfer": "转账"}
+
 _CLAUSE = re.compile(r"(?:[^.,!?;:。、~…\n]|(?<=\d)[.,:](?=\d))+[?]*")
 _WORD = re.compile(r"[\w']+(?:[.,]\d+)*")
 
@@ -146,12 +148,17 @@ def read_consent(reply: str, asked: str = "", *, explicit: bool = False) -> Cons
     if _NOT_QUITE_YES.search(text):
         return "other"
     text = re.sub(r"one more (?:thing|question)", "", text)
+    asked = normalize(asked)
+    # A tool with no Chinese title is asked about by its English name, and the reply is still 确认退款.
+    for name, words in _CHINESE_FOR.items():
+        if re.search(rf"执行:{name}\b", asked):
+            asked += f" {words}"
     kinds: list[_Clause] = []
     for clause in _CLAUSE.findall(text):
         clause = clause.strip()
         is_one_question = _ASKS.match(_LEAD_IN.sub("", clause))
         for part in [clause] if is_one_question else _ASKING_STARTS.split(clause, maxsplit=1):
-            kinds.append(_kind_of(part, normalize(asked)))
+            kinds.append(_kind_of(part, asked))
     said = [kind for kind in kinds if kind != "polite"]
     if said and set(said) == {"no"}:
         return "no"

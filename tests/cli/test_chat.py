@@ -24,6 +24,7 @@ needing = lambda count: GraphAgent(
 )
 one_supervisor = lambda: needing(1)
 two_supervisors = lambda: needing(2)
+confirming = lambda: GraphAgent(build_llm(), tools=[refund], confirm_tools=["refund"], use_perception=False)
 number = 5
 """
 REFUND = call("refund", order_id="A1", amount=50)
@@ -46,6 +47,22 @@ def test_the_shop_is_the_default(snowland, server):
     code, out, _ = snowland("chat", typed="\ufeffHello\r\n\nWhere is my order?\nA1002\n/quit\nHello\n")
     assert code == 0 and "qwen-plus" in out and out.count("I can look up") == 1
     assert "What is the order number?" in out and "is on its way" in out
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("Refund A1\nyes please\n", "A1 50;"),
+        ("请退款 A1\n确认退款\n", "A1 50;"),
+        ("请退款 A1\n确认转账\n", ""),
+        ("Refund A1\nno\n", ""),
+    ],
+)
+def test_the_next_line_answers_a_confirmation(snowland, server, paid, typed, expected):
+    server.script(REFUND, "Noted.")
+    code, out, _ = snowland("chat", "chat_agent:confirming", typed=typed)
+    assert code == 0 and "50" in out
+    assert paid() == expected
 
 
 def test_a_thread_goes_on_until_a_new_one_is_started(chat, server):
