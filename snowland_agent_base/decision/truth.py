@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from ..core.plain import Json, as_text
 from ..core.text import normalize
-from ..perception.claims import MONEY, Claim, find_claims, finished_length, mentions, topics_of
+from ..perception.claims import MONEY, Claim, find_claims, mentions, topics_of
 from ..state.choices import AgentAction, Choice
 from ..state.receipts import Receipt
 from ..state.replies import built_in_reply, statement
@@ -15,6 +15,7 @@ from ..state.tokens import SentTokens, retract_tokens
 from ..tools import Tool, reports_failure
 from .briefing import Briefed, Briefing
 from .layer import Decider, choice_of
+from .screen import ClaimScreen
 
 RECENT_MESSAGES = 100
 _SUCCEEDED = "Call succeeded: "
@@ -44,7 +45,8 @@ _ALL = re.compile(r"\b(?:both|all (?:of|the|your|\w+ (?:refunds|orders)))\b|都|
 async def truthful_choice(decider: Decider, run: Run, briefing: Briefing) -> Choice:
     """Decide. After an untrue answer the model is asked once more; then a built-in reply tells the truth."""
     if run.watcher is not None:
-        run.local(SentTokens).screen = Evidence(run).safe_length
+        evidence = Evidence(run)
+        run.local(SentTokens).screen = ClaimScreen(evidence.may_mislead, evidence.false_claim)
     choice = await choice_of(decider, run, briefing)
     claim = _false_claim(run, choice)
     if claim is None:
@@ -99,19 +101,11 @@ class Evidence:
         self._current = run.root.thread.receipts_of(run.id)
 
     def false_claim(self, answer: str) -> Claim | None:
-        if not self._may_mislead(answer):
+        if not self.may_mislead(answer):
             return None
         return next((claim for claim in find_claims(answer) if not self._is_true(claim)), None)
 
-    def safe_length(self, text: str, sent: int) -> int:
-        """How much of a growing answer may be streamed. A sentence that may be a claim waits for its end."""
-        start = finished_length(text[:sent])
-        finished = finished_length(text)
-        if finished > start and self.false_claim(text[start:finished]):
-            return sent
-        return max(finished, sent) if self._may_mislead(text[finished:]) else len(text)
-
-    def _may_mislead(self, text: str) -> bool:
+    def may_mislead(self, text: str) -> bool:
         """While every write is done, only a sentence about what a write can do might be untrue."""
         if any(each.status != "done" for each in self._current or self._receipts[-1:]):
             return True

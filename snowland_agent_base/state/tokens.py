@@ -1,28 +1,31 @@
 """The tokens that a run has sent. Those since the last `retract` always add up to the answer."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 from .run import Run
+
+
+class Screen(Protocol):
+    """Holds back the part of a growing answer that may not go out yet."""
+
+    def feed(self, piece: str) -> str:
+        """Take the next piece, and return what may go out now."""
+
+    def restart(self) -> None: ...
 
 
 @dataclass(slots=True)
 class SentTokens:
     text: str = ""
-    #: What has come after that, and may not go out yet.
-    held: str = ""
-    #: Given the answer so far and how much of it has gone out, says how much may.
-    screen: Callable[[str, int], int] | None = None
+    screen: Screen | None = None
 
 
 def send_tokens(run: Run, text: str, *, tentative: bool) -> None:
     """`tentative` says that a tool call may yet turn this text into a thought."""
     sent = run.local(SentTokens)
     if sent.screen is not None:
-        whole = sent.text + sent.held + text
-        safe = sent.screen(whole, len(sent.text))
-        text = whole[len(sent.text) : safe]
-        sent.held = whole[safe:]
+        text = sent.screen.feed(text)
     if not text:
         return
     sent.text += text
@@ -34,7 +37,8 @@ def send_tokens(run: Run, text: str, *, tentative: bool) -> None:
 
 def retract_tokens(run: Run) -> None:
     sent = run.local(SentTokens)
-    sent.held = ""
+    if sent.screen is not None:
+        sent.screen.restart()
     if sent.text:
         sent.text = ""
         run.emit("retract")
@@ -47,6 +51,5 @@ def finish_tokens(run: Run, answer: str) -> None:
         retract_tokens(run)
     rest = answer[len(sent.text) :]
     sent.text = ""
-    sent.held = ""
     if rest:
         run.emit("token", text=rest)

@@ -1,9 +1,13 @@
 """No answer says that a write was made when it was not."""
 
+import random
+
 import pytest
+from langchain_core.messages import AIMessageChunk
+from langchain_core.outputs import ChatGenerationChunk
 
 from snowland_agent_base import GraphAgent, Tool, ToolError
-from snowland_agent_base.testing import tool_call
+from snowland_agent_base.testing import FakeChatModel, tool_call
 
 from .conftest import statuses
 
@@ -34,6 +38,34 @@ def test_a_claim_with_no_call_is_held_back(make_agent, watch, bank, has_tool):
     events, result = watch(agent, "请退款")
     assert "还没有执行" in result["answer"]
     assert "refunded" not in "".join(event["text"] for event in events if event["type"] == "token")
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    ("lie", "word"), [("I have refunded $39.50. ", "refunded"), ("已为您退款39元。", "已")]
+)
+def test_no_split_of_the_tokens_lets_a_claim_out(make_agent, watch, seed, lie, word):
+    chance = random.Random(seed)
+    truth = "Hello. A refund takes 2.5 days! 退款需要三天。 Anything else?"
+    replies = [f"Hello. It costs 1.5 a day. {lie}Bye. Really.", truth]
+
+    class Splitting(FakeChatModel):
+        def _stream(self, *arguments, **options):
+            text = replies.pop(0)
+            while text:
+                size = chance.randint(1, 9)
+                yield ChatGenerationChunk(message=AIMessageChunk(content=text[:size]))
+                text = text[size:]
+
+        async def _astream(self, *arguments, **options):
+            for chunk in self._stream():
+                yield chunk
+
+    events, result = watch(make_agent(Splitting([])), "Refund A1")
+    shown = "".join(event.get("text", "|") for event in events if event["type"] in ("token", "retract"))
+    first, second = shown.split("|")
+    assert first.startswith("Hello. It costs") and word not in first and "Bye" not in first
+    assert second == result["answer"] == truth
 
 
 def test_a_claim_during_the_wait_or_after_a_rejection_is_held_back(build, bank):
