@@ -1,6 +1,7 @@
 """From the plain conversation to the messages that a model is sent."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
@@ -58,7 +59,10 @@ def has_ever(thread: Thread, key: str) -> bool:
 
 
 def message_tokens(message: Message) -> int:
-    size = estimate_tokens(text_of(message["content"])) + 4 + _IMAGE_TOKENS * len(message.get("_images", ()))
+    content = message["content"]
+    size = estimate_tokens(content if type(content) is str else text_of(content)) + 4
+    if "_images" in message:
+        size += _IMAGE_TOKENS * len(message["_images"])
     if message["role"] == "tool":
         size += 12 + estimate_tokens(str(message.get("tool_input", "")))
     return size
@@ -103,8 +107,8 @@ def render(request: ModelRequest, style: Style, budget: int, memo: dict[object, 
         offer = f"The tools:{tools}" if tools else "No tool can be called now."
         parts.append(f"{_PROTOCOL}\n{offer}")
     messages = request.messages
-    if notes := [message["content"] for message in messages if message["role"] == "system"]:
-        parts += notes
+    if "system" in map(itemgetter("role"), messages):  # This reads the whole thread, so it must be quick.
+        parts += [message["content"] for message in messages if message["role"] == "system"]
         messages = [message for message in messages if message["role"] != "system"]
     system = _joined(parts)
     messages = fit(messages, budget - estimate_tokens(text_of(system)))
