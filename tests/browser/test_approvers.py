@@ -19,7 +19,8 @@ def test_a_long_queue_is_paged_searched_and_worked_through(tab, site):
     for number in range(53):
         site.ask(f"Refund E{number} by ${FAILING if number == 52 else 5}", "eve")
     page = tab("mia")
-    page.get_by_role("searchbox").fill("eve")
+    with page.expect_request(lambda request: "=eve" in request.url):  # The search waits for typing to stop.
+        page.get_by_role("searchbox").fill("eve")
     expect(page.locator(".row").first).to_contain_text("E0")
     expect(page.locator(".row").last).to_contain_text("E49")
     press(page, "Show more")
