@@ -172,6 +172,16 @@ class Sqlite(Database):
 
         self._guarded(work)
 
+    def copy_if_empty(self, template: "Sqlite") -> None:
+        """Take over all that `template` holds, unless there is a table here already."""
+
+        def work(connection: sqlite3.Connection) -> None:
+            if not connection.execute("SELECT 1 FROM sqlite_master").fetchall():
+                with template.lock:
+                    template.connection.backup(connection)
+
+        self._guarded(work)
+
     def close(self) -> None:
         with self.lock:
             self.disconnect()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import cache
 
 from ..core.errors import ConfigurationError
 from . import (
@@ -18,7 +19,7 @@ from . import (
     marks,
     settlements,
 )
-from .database import Database, Postgres, Row, open_database
+from .database import Database, Postgres, Row, Sqlite, open_database
 from .effects import EffectTable
 from .lessons import LESSON_TABLES, LessonTable
 from .paging import Paging
@@ -111,6 +112,8 @@ class Ledger:
 
     def install(self) -> None:
         if not self._installed:
+            if isinstance(self.database, Sqlite) and not self.database.shared:
+                self.database.copy_if_empty(_empty_tables())
             self.database.install("ledger", MIGRATIONS)
             self._installed = True
 
@@ -160,3 +163,11 @@ class Ledger:
 
     def close(self) -> None:
         self.database.close()
+
+
+@cache
+def _empty_tables() -> Sqlite:
+    """For ledgers in memory, since copying the tables is many times quicker than creating them."""
+    template = Sqlite(":memory:")
+    template.install("ledger", MIGRATIONS)
+    return template
