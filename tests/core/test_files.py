@@ -40,6 +40,8 @@ def test_encodings_and_line_ends(encoding, end):
         ("問題,答案\n運費怎麼算,滿百免運\n", "big5"),
         ("請問訂單什麼時候發貨", "gbk"),
         ("退款", "gbk"),
+        ("Refunds — 退款·退货", "gbk"),
+        ("Refunds take 3–5 days — sometimes more.", "gbk"),
         ("question,answer\nHow do I return it?,客服\n", "gbk"),
         ("name: track\nkeywords: [北京, where is]\nanswer: It is on its way.\n", "gbk"),
         ("question,answer\nHow much is it?,It’s £5 – “fine”\n", "cp1252"),

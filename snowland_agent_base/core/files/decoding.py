@@ -10,7 +10,10 @@ MAX_BYTES = 50_000_000
 FilePath = str | os.PathLike[str]
 
 # Among all the encodings that it knows, the detector often misjudges a short file.
-_ENCODINGS = ["utf_16", "utf_32", "gb2312", "gb18030", "big5", "cp1252"]
+_ENCODINGS = ["utf_16", "utf_32", "gb18030", "big5", "cp1252"]
+# It takes GBK with only a few Chinese words, or only dashes, for Big5 or Windows-1252. Those seldom keep to
+# GBK's everyday characters, so it is given no choice for bytes that do.
+_EVERYDAY_GBK = re.compile(rb"(?:[\x00-\x7f]|[\xa1-\xf7][\xa1-\xfe]|\xa8[\x40-\x95])*+")
 
 
 def read_bytes(path: FilePath, max_bytes: int = MAX_BYTES) -> bytes:
@@ -61,9 +64,8 @@ def _detected(data: bytes) -> str | None:
     # A page of a manual may mention a charset that is not its own, so declarations are not looked for.
     # At the usual threshold, Markdown that is rich in symbols counts as garbled. The usual five small
     # samples can miss the few Chinese words of an English file, so one large sample is taken.
-    matches = charset_normalizer.from_bytes(
-        data, steps=1, chunk_size=100_000, threshold=0.5, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    )
-    # A few Chinese words score alike in GBK and Big5. Text that fits GBK's everyday core, GB2312, is GBK.
-    found = next((each for each in matches if "gb2312" in each.could_be_from_charset), matches.best())
+    encodings = ["gb18030"] if _EVERYDAY_GBK.fullmatch(data) else _ENCODINGS
+    found = charset_normalizer.from_bytes(
+        data, steps=1, chunk_size=100_000, threshold=0.5, cp_isolation=encodings, preemptive_behaviour=False
+    ).best()
     return None if found is None else str(found)
