@@ -89,8 +89,8 @@ def build(setup):
         agent.on(lambda event: None)
 
     def address():
-        # A new user each time, or memory would skip the turn as a duplicate.
-        user_id = new_id() if setup.variant == "memory" else None
+        # A new user each time, or the memory would be a duplicate and the write a repeat.
+        user_id = new_id() if setup.variant in ("memory", "write") else None
         return {"thread_id": new_id() if setup.database else None, "user_id": user_id}
 
     async def async_turn():
