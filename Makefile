@@ -18,7 +18,9 @@ demo: $(VENV)/extra-$(MODEL)
 serve: $(VENV)/extra-$(MODEL) $(VENV)/extra-server
 	$(BIN)/snowland serve $(ARGS)
 
+# Many tests start a process, and each would compile the package again where no bytecode is written.
 test: $(VENV)/extra-test
+	$(BIN)/python -m compileall -q snowland_agent_base
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(ARGS)
 
 # Needs Postgres, Chromium and both spaCy models; .ci/run installs them.

@@ -1,7 +1,6 @@
 """From the plain conversation to the messages that a model is sent."""
 
 from collections.abc import Sequence
-from operator import itemgetter
 from typing import NamedTuple, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
@@ -21,6 +20,7 @@ Content = str | list[str | JsonObject]
 
 # Old messages leave in blocks, so that the prompt's prefix stays the same, and cached, for several turns.
 _BLOCK = 16
+_RECENT = 50  # Messages. Most before these are in the thread, where they keep their identity.
 _IMAGE_TOKENS = 1_000
 _PROTOCOL = (
     'Reply with one JSON object and nothing else. Its keys: "thought" (your brief reasoning), "tool" (the '
@@ -107,7 +107,7 @@ def render(request: ModelRequest, style: Style, budget: int, memo: dict[object, 
         offer = f"The tools:{tools}" if tools else "No tool can be called now."
         parts.append(f"{_PROTOCOL}\n{offer}")
     messages = request.messages
-    if "system" in map(itemgetter("role"), messages):  # This reads the whole thread, so it must be quick.
+    if _has_system_message(messages, memo):
         parts += [message["content"] for message in messages if message["role"] == "system"]
         messages = [message for message in messages if message["role"] != "system"]
     system = _joined(parts)
@@ -133,6 +133,18 @@ def render(request: ModelRequest, style: Style, budget: int, memo: dict[object, 
     if results:
         prompt.add_calls(results)
     return prompt.messages
+
+
+def _has_system_message(messages: list[Message], memo: dict[object, object]) -> bool:
+    """A long thread is not read through at each turn: the memo marks an old message with none before it."""
+    read, mark = cast("tuple[int, Message | None]", memo.get(_has_system_message, (0, None)))
+    if read >= len(messages) or messages[read] is not mark:
+        read = 0
+    if any(message["role"] == "system" for message in messages[read:]):
+        return True
+    if len(messages) > _RECENT:
+        memo[_has_system_message] = (len(messages) - _RECENT, messages[-_RECENT])
+    return False
 
 
 def _joined(parts: Sequence[Content]) -> Content:

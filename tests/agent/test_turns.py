@@ -332,3 +332,12 @@ def test_the_fake_model_is_strict(make_agent, ask):
         ask(make_agent([]), "hi")
     with pytest.raises(ScriptError, match="never asked"):
         FakeChatModel(["unused"]).assert_done()
+
+
+def test_a_system_message_in_a_long_history_reaches_each_prompt(make_agent):
+    agent = make_agent(["One.", "Two.", "Three."])
+    history = [{"role": role, "content": "Hm."} for _ in range(60) for role in ("user", "assistant")]
+    agent.run("First", thread_id="t", history=history)
+    agent.run("Second", thread_id="t", history=[{"role": "system", "content": "Be brief."}, *history[1:]])
+    agent.run("Third", thread_id="t")
+    assert ["Be brief." in request[0].text for request in agent.llm.requests] == [False, True, True]
