@@ -15,7 +15,8 @@ async def tell(config: Config, session: Session, effect: Effect) -> None:
     thread = session.thread
     for receipt in thread.receipts:
         is_overturned = receipt.status == "failed" and effect.status == "done"  # It came after all.
-        if receipt.effect_id == effect.id and is_overturned:
+        # A retry keeps its effect's id, so only the call that tried it last can have made it.
+        if receipt.id == effect.call_id and is_overturned:
             receipt.status = "unknown"
             thread.unknown_effect_ids.append(effect.id)
     known = await recovery.tell_of_settled_writes(config, session)

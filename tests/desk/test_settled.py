@@ -5,7 +5,7 @@ import threading
 import pytest
 from typer.testing import CliRunner
 
-from snowland_agent_base import tool
+from snowland_agent_base import GraphAgent, tool
 from snowland_agent_base.cli import build_app
 from snowland_agent_base.testing import tool_call
 from tests.support.conditions import until
@@ -37,6 +37,25 @@ def test_a_late_result_reaches_the_customer(make_agent):
     bank.set()
     until(lambda: "has gone through" in last_words(agent))
     assert agent.settlements()[0]["how"] == "late_result"
+
+
+def test_a_retry_that_succeeds_is_not_told_as_a_late_payment_too(build):
+    attempts = []
+
+    @tool(effect="write", reconcile=lambda effect: False, grace=0)
+    def refund(order: str):
+        attempts.append(order)
+        if len(attempts) == 1:
+            raise ConnectionResetError
+
+    call = tool_call("refund", order="A1")
+    agent = build(GraphAgent, [call, "That failed.", call, "It is refunded."], tools=[refund])
+    agent.run("Refund A1", thread_id="t")
+    agent.run("Please try again", thread_id="t")
+    agent.notify(lambda notification: None)  # From here on, settlements are told to their threads.
+    until(lambda: not agent.ledger.settlements.untold(1))
+    assert [write["status"] for write in agent.writes("t")] == ["failed", "done"]
+    assert last_words(agent) == "It is refunded."
 
 
 def test_a_settlement_with_no_agent_at_hand_is_told_by_a_worker(url_shop):
