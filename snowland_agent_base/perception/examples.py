@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..core.errors import InputError, InputTypeError
-from ..core.files import YamlList, YamlMapping, load_yaml, read_table, read_text
+from ..core.files import YamlList, YamlMapping, load_yaml, read_table, read_text, without_fence
 from ..core.text import normalize, storable
 from .keywords import UNKNOWN
 
@@ -124,7 +124,7 @@ def _from_file(path: Path) -> Iterator[Example]:
     if suffix in _YAML:
         yield from _from_document(load_yaml(read_text(path), path) or YamlList(), str(path))
     elif suffix == ".json" and (by_intent := _json_by_intent(path)):
-        for intent, texts in by_intent.items():
+        for intent, texts in by_intent:
             yield from _listed(intent, texts, str(path))
     else:
         rows = read_table(path, {"text": _TEXT, "intent": _INTENT})
@@ -135,16 +135,21 @@ def _from_file(path: Path) -> Iterator[Example]:
         yield from (Example(text, usual[normalize(name).rstrip(".。")]) for text, name in found)
 
 
-def _json_by_intent(path: Path) -> dict[str, list[object]] | None:
-    """The file's content if it has the shape of the `intents` dict; otherwise it is read as a table."""
+def _json_by_intent(path: Path) -> list[tuple[str, list[object]]]:
+    """Each intent with its examples, if the file has the shape of the `intents` dict; otherwise none."""
     try:
-        content = json.loads(read_text(path))
+        # A dict would drop the first examples of an intent that is named twice.
+        pairs = json.loads(without_fence(read_text(path)), object_pairs_hook=tuple)
     except (json.JSONDecodeError, RecursionError):
-        return None
-    if isinstance(content, dict) and isinstance(content.get("intents"), dict):
-        content = content["intents"]
-    lists = isinstance(content, dict) and all(isinstance(texts, list) for texts in content.values())
-    return content if lists and not any(isinstance(t, dict) for ts in content.values() for t in ts) else None
+        return []
+    if not isinstance(pairs, tuple):
+        return []
+    wrapped = [value for key, value in pairs if key == "intents" and isinstance(value, tuple)]
+    intents = [pair for inner in wrapped for pair in inner] or list(pairs)
+    if not all(isinstance(texts, list) for _, texts in intents):
+        return []
+    holds_objects = any(isinstance(text, tuple) for _, texts in intents for text in texts)
+    return [] if holds_objects else intents
 
 
 def _from_document(document: object, name: str) -> Iterator[Example]:

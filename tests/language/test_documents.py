@@ -243,3 +243,14 @@ def test_a_word_for_any_paper_activates_no_office_skill():
         assert registry.match(message) == []
     assert [each.name for each in registry.match("Create a Word document")] == ["docx"]
     assert [each.name for each in registry.match("Merge these documents")] == ["pdf"]
+
+
+@pytest.mark.parametrize("form", ["%s", '{"intents": %s}', "```json\n%s\n```\n"])
+def test_an_intent_that_is_named_twice_in_json_keeps_all_its_examples(tmp_path, form):
+    path = tmp_path / "intents.json"
+    path.write_text(form % '{"refund": ["Money back"], "track": ["Where is it"], "refund": ["Refund me"]}')
+    assert read_examples(path) == [
+        ("Money back", "refund"),
+        ("Where is it", "track"),
+        ("Refund me", "refund"),
+    ]

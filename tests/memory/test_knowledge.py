@@ -216,6 +216,7 @@ def test_a_newer_format_is_left_alone(tmp_path):
     [
         ("faq.txt", "问题\t答案\r\n怎么付款？\t刷卡, 或现金\r\n".encode("utf-16")),
         ("faq.json", '{"怎么付款？": "刷卡, 或现金", "Hours?": "9 to 5"}'.encode("utf-8-sig")),
+        ("faq.json", '```json\n{"怎么付款？": "刷卡, 或现金"}\n```\n'.encode()),
     ],
 )
 def test_excels_unicode_text_and_json_pairs_are_faqs(tmp_path, name, content):

@@ -1,6 +1,6 @@
 """The one reader of users' files. Whatever is wrong raises an `InputError` that names the file and line."""
 
-from .decoding import decode, read_bytes, read_text
+from .decoding import decode, read_bytes, read_text, without_fence
 from .documents import YamlList, YamlMapping, load_yaml
 from .office import DOCUMENT_SUFFIXES, NoTextError, read_document
 from .records import read_records
@@ -20,4 +20,5 @@ __all__ = [
     "read_records",
     "read_table",
     "read_text",
+    "without_fence",
 ]

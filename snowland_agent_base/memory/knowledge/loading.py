@@ -17,6 +17,7 @@ from ...core.files import (
     read_records,
     read_table,
     read_text,
+    without_fence,
 )
 from ...core.text import excerpt, normalize
 from ...state.run import log
@@ -129,7 +130,8 @@ def _read_file(path: Path, source: str) -> list[Placed]:
 def _json_pairs(path: Path) -> list[Record]:
     """The pairs of a file that maps each question to its answer; none if it has another shape."""
     try:
-        pairs = json.loads(read_text(path), object_pairs_hook=tuple)  # A dict would hide a repeated question.
+        # A dict would hide a repeated question.
+        pairs = json.loads(without_fence(read_text(path)), object_pairs_hook=tuple)
     except (ValueError, RecursionError):
         return []
     if not isinstance(pairs, tuple) or any(
