@@ -118,12 +118,15 @@ async def _suspend(watched: list[Future[Any]], timeout: float | None) -> None:
     loop = asyncio.get_running_loop()
     gate = loop.create_future()
 
+    def open_gate() -> None:
+        if not gate.done():
+            gate.set_result(None)
+
     def wake() -> None:
         if running_loop() is loop:
-            if not gate.done():
-                gate.set_result(None)
+            open_gate()
         elif not loop.is_closed():
-            loop.call_soon_threadsafe(wake)
+            loop.call_soon_threadsafe(open_gate)
 
     for job in watched:
         mine = {wake}
@@ -134,7 +137,7 @@ async def _suspend(watched: list[Future[Any]], timeout: float | None) -> None:
             sleepers.add(wake)
             if job.done():
                 wake()
-    timer = None if timeout is None else loop.call_later(timeout, wake)
+    timer = None if timeout is None else loop.call_later(timeout, open_gate)
     try:
         await gate
     finally:

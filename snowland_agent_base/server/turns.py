@@ -55,10 +55,10 @@ class RunEvents:
 
     def _note_failure(self, outcome: Future[Result | None]) -> None:
         error = outcome.exception()
-        if error is None or self.refusal is not None:
-            return
-        # An `InputError` that ends a run is about its message or its attachments.
-        self.refusal = invalid(error) if isinstance(error, InputError) else self._caller.refusal(error)
+        if error is not None and self.refusal is None:
+            # An `InputError` that ends a run is about its message or its attachments.
+            self.refusal = invalid(error) if isinstance(error, InputError) else self._caller.refusal(error)
+        self._outcome = None  # A future keeps its callbacks, so the two would keep each other alive.
 
     async def open(self) -> bool:
         """Wait a moment for events, and raise a refusal that came before any. False if it is over."""

@@ -51,5 +51,6 @@ def finish_tokens(run: Run, answer: str) -> None:
         retract_tokens(run)
     rest = answer[len(sent.text) :]
     sent.text = ""
+    sent.screen = None  # It refers to the run, which would otherwise wait for the garbage collector.
     if rest:
         run.emit("token", text=rest)

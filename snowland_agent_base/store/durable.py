@@ -59,23 +59,20 @@ class DurableStore:
         return self.ledger.attachments
 
     async def open(self, opening: Opening) -> "DurableSession":
-        session = await self.lease(opening)
-        try:
-            await session.load()
-        except BaseException:
-            await session.close(clean=False)
-            raise
-        return session
+        return await self._hold(opening, DurableSession.acquire_and_load)
 
     async def lease(self, opening: Opening) -> "DurableSession":
         """Hold a thread without loading it, so that even an unreadable one can be deleted."""
+        return await self._hold(opening, DurableSession.acquire)
+
+    async def _hold(self, opening: Opening, attempt: Callable[["DurableSession"], bool]) -> "DurableSession":
         session = DurableSession(self, opening)
         deadline = time.monotonic() + opening.patience
         if not await self.locks.acquire(session.thread.id, opening.patience, opening.abort):
             raise busy(session.thread.id, opening.patience)
         try:
             pause = 0.005
-            while not await session.io(session.acquire):
+            while not await session.io(attempt, session):
                 if time.monotonic() > deadline:
                     raise busy(session.thread.id, opening.patience)
                 await waiting.sleep(pause * random.uniform(0.5, 1.5), opening.abort)
@@ -153,8 +150,12 @@ class DurableSession:
         assert self._lease is not None
         return self._lease
 
-    async def load(self) -> None:
-        await self.io(self._load)
+    def acquire_and_load(self) -> bool:
+        """The two are one call, since each trip to a worker thread costs more than a query does."""
+        is_held = self.acquire()
+        if is_held:
+            self._load()
+        return is_held
 
     def _load(self) -> None:
         thread = self.thread

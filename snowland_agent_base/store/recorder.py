@@ -44,7 +44,7 @@ _STAND_IN_GAP = 1000
 
 class SessionRecorder:
     def __init__(self, log: EventLog, thread: Thread, lease: Lease | None = None) -> None:
-        self.listeners: tuple[Callable[[Event], object], ...] = (self.record,) if log.is_on else ()
+        self._is_on = log.is_on
         self._log = log
         self._thread = thread
         self._lease = lease
@@ -66,6 +66,10 @@ class SessionRecorder:
         self._lock = threading.Lock()  # Parallel calls and the log's own thread come here too.
         self._copying = threading.Lock()
 
+    @property
+    def listeners(self) -> tuple[Callable[[Event], object], ...]:
+        return (self.record,) if self._is_on else ()
+
     def load(self) -> None:
         """Blocking. Take over what earlier sessions left: their outbox, and commands for their runs."""
         outbox = self._thread.outbox
@@ -80,7 +84,7 @@ class SessionRecorder:
             self._decided |= set(filter(None, map(_decision_in, stored)))
 
     def begin(self, turn: Turn, abort: Signal | None) -> None:
-        if not self.listeners:
+        if not self._is_on:
             return
         if self._stretch is not None and not requests_of(turn):
             # That run ended with its question. What follows for its calls is stored as belonging to no run.
@@ -106,7 +110,7 @@ class SessionRecorder:
         return self._lease.epoch if self._lease else time.time_ns() // 1000
 
     def record(self, event: Event) -> None:
-        if not self.listeners:
+        if not self._is_on:
             return
         with self._lock:
             stretch = self._stretch
@@ -293,7 +297,7 @@ class SessionRecorder:
         return "done" in statuses or run_id in format_1.ended_runs(self._thread)
 
     def refresh(self) -> None:
-        if self.listeners:
+        if self._is_on:
             with self._copying:
                 self._refresh()
 

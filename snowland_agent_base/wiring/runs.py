@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
 
 from pydantic import BaseModel
@@ -157,7 +158,7 @@ class Runs:
             outcome = waiting.fork(self._answer(request, thread_id, channel))
             started = StartedRun(run_id, thread_id, request.user_id, outcome, channel.abort)
             self._started.setdefault(thread_id, {})[run_id] = started
-            outcome.add_done_callback(lambda _: self._dismiss(started))
+            outcome.add_done_callback(partial(self._dismiss, thread_id, run_id))
         return started
 
     async def _answer(self, request: Request, thread_id: str, channel: Channel) -> Result | None:
@@ -169,14 +170,14 @@ class Runs:
                 await entries.recover(thread_id)
             return None
 
-    def _dismiss(self, started: StartedRun) -> None:
+    def _dismiss(self, thread_id: str, run_id: str, outcome: Future[Result | None]) -> None:
         with self._lock:
-            of_thread = self._started.get(started.thread_id, {})
-            if of_thread.get(started.run_id) is started:
-                del of_thread[started.run_id]
+            of_thread = self._started.get(thread_id, {})
+            if run_id in of_thread and of_thread[run_id].outcome is outcome:
+                del of_thread[run_id]
             if not of_thread:
-                self._started.pop(started.thread_id, None)
-        self._log.ring(("live", run_key(started.thread_id, started.run_id)))
+                self._started.pop(thread_id, None)
+        self._log.ring(("live", run_key(thread_id, run_id)))
 
     def started(self, thread_id: str, run_id: str) -> StartedRun | None:
         """The run, if `start` was called for it in this process and it has not ended or paused."""
