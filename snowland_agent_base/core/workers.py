@@ -65,7 +65,7 @@ def spawn(function: Callable[..., T], *args: object) -> Future[T]:
     """Run a blocking function on a worker. Work never queues: with no idle worker, one more starts."""
     job: Future[T] = Future()
     job.set_running_or_notify_cancel()  # A thread cannot be stopped, so `cancel` must do nothing.
-    _hand_over(partial(_perform, job, partial(contextvars.copy_context().run, function, *args)))
+    _hand_over(partial(fulfil, job, partial(contextvars.copy_context().run, function, *args)))
     return job
 
 
@@ -107,7 +107,8 @@ def _hand_over(work: Callable[[], None]) -> None:
         worker.wake.release()
 
 
-def _perform(job: Future[T], function: Callable[[], T]) -> None:
+def fulfil(job: Future[T], function: Callable[[], T]) -> None:
+    """Call a function, and give the job its value or its error."""
     try:
         value = function()
     except BaseException as error:

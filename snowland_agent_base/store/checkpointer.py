@@ -60,6 +60,10 @@ class Checkpointer:
             warnings.warn(_NO_LEDGER.format(type(checkpointer).__name__), stacklevel=4)
 
     @property
+    def is_one_sqlite_file(self) -> bool:
+        return isinstance(self._database, Sqlite) and self._given_ledger is None
+
+    @property
     def ledger(self) -> Ledger:
         if self._ledger is None:
             # Found without the lock: this may wait for an event loop that is itself waiting for the lock.

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Self, TypeVar, TypeVarTuple, cast
 
 from ..core import waiting
+from ..core.lane import Lane
 from ..core.plain import new_id
 from ..core.workers import spawn
 from ..state.store import Lease, Opening, Session
@@ -39,6 +40,7 @@ class DurableStore:
         self.checkpointer = checkpointer
         #: Runs of this process queue here, in order, before they compete for the lease.
         self.locks = waiting.KeyedLock()
+        self.lane = Lane()
         self.cached: Recent[StoredThread] = Recent(CACHED_THREADS)
         self.events = EventLog(lambda: checkpointer.ledger, is_on=True)
 
@@ -174,9 +176,10 @@ class DurableSession:
         """If the run is cancelled meanwhile, the call goes on, and the thread is freed only after it."""
         if waiting.blocking() or self.store.checkpointer.in_memory:
             return function(*args)
-        job = spawn(function, *args)
+        lane = self.store.lane if self.store.checkpointer.is_one_sqlite_file else None
+        job = lane.submit(function, *args) if lane else spawn(function, *args)
         try:
-            await waiting.wait_for(job)
+            await (lane.wait_for(job) if lane else waiting.wait_for(job))
         except BaseException:
             self._interrupted_call = cast(Future[object], job)
             raise
