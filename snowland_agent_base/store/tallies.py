@@ -100,7 +100,8 @@ class TallyTable:
     def backlog(self) -> Backlog:
         [row] = self._run(
             """SELECT (SELECT count(*) FROM snowland_threads WHERE status = 'waiting') AS threads,
-                      (SELECT count(*) FROM snowland_approvals WHERE is_open = 1) AS approvals,
+                      (SELECT count(*) FROM snowland_approvals
+                       WHERE status = 'pending' AND is_open = 1) AS approvals,
                       (SELECT count(*) FROM snowland_handoffs WHERE status = 'waiting') AS handoffs"""
         )
         return Backlog(

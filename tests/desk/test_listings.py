@@ -48,3 +48,16 @@ def test_an_encrypted_ledger_holds_no_request_in_clear(open_shop, tmp_path):
     assert agent.find_approvals("past", search="z98765")[0]["reason"] == "Fraudster"
     stored = str([agent.ledger.database.run(f"SELECT * FROM snowland_{name}") for name in tables]).lower()
     assert "z98765" not in stored and "fraudster" not in stored
+
+
+def test_counting_what_waits_does_not_read_past_decisions(open_shop):
+    shop = open_shop("sqlite")
+    agent = shop.agent()
+    shop.say(agent, "A1 5")
+    database = agent.ledger.database
+    statements = []
+    database.connection.set_trace_callback(statements.append)
+    assert agent.events.backlog()["pending_approvals"] == 1
+    counting = next(statement for statement in statements if "AS approvals" in statement)
+    plan = [row["detail"] for row in database.run(f"EXPLAIN QUERY PLAN {counting}")]
+    assert not [step for step in plan if step.startswith("SCAN snowland")]
