@@ -9,9 +9,11 @@ from functools import partial
 from typing import Self, TypeVar, TypeVarTuple, cast
 
 from ..core import waiting
+from ..core.errors import LedgerError
 from ..core.lane import Lane
 from ..core.plain import new_id
 from ..core.workers import spawn
+from ..state.records import ApprovalRecord
 from ..state.store import Lease, Opening, Session
 from ..state.thread import Thread
 from . import checkpoints, erasing
@@ -26,6 +28,7 @@ from .ledger import Ledger
 from .memory import MemorySession, busy, detached_session
 from .recent import Recent
 from .recorder import SessionRecorder
+from .stretch import requests_of
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -232,10 +235,32 @@ class DurableSession:
             leases.release(self._lease, forget=True)
         elif clean:
             listing = self.store.listing(stored)
-            unfinished = not is_logged or any(at != "paused" for at in stored.positions)
+            unfinished = not is_logged or not self._only_waits(stored)
             self.store.cached.put(self.thread.id, stored)
             leases.release(self._lease, unfinished=unfinished, listing=listing)
         else:
             # After an error, even a paused turn may hold a decision or a request that only one store has.
             unfinished = not is_logged or bool(stored.positions)
             leases.release(self._lease, unfinished=unfinished, listing=self.store.listing(stored))
+
+    def _only_waits(self, stored: StoredThread) -> bool:
+        """Whether recovery would find nothing to do.
+
+        This session may have been a mere visit, after a worker that died between the thread and the ledger.
+        """
+        turns = stored.thread.turns
+        if any(at != "paused" for at in stored.positions) or any(turn.can_go_on for turn in turns):
+            return False
+        requests = [request for turn in turns for request in requests_of(turn).values()]
+        try:
+            return all(_agree(request, self.store.approvals.get(request["id"])) for request in requests)
+        except LedgerError:
+            return False
+
+
+def _agree(request: ApprovalRecord, published: ApprovalRecord | None) -> bool:
+    """Whether the ledger has a turn's request, and no vote that the turn lacks."""
+    if published is None or published["status"] in ("approved", "rejected"):
+        return False
+    has_same_votes = len(published["votes"]) == len(request.get("votes", []))
+    return has_same_votes and published["version"] == request.get("version", published["version"])

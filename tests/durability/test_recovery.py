@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
+from unittest.mock import patch
 
 import pytest
 
@@ -169,3 +170,40 @@ def test_a_dead_sub_agents_writes_reach_the_history(open_shop):
     die(shop.say, desk(shop, clerk, gated=False), "A1 5 A2 7")
     [line] = said(shop.say(desk(shop, [], gated=False, model=["Hello."]), "hello"), "tool")
     assert "refunded 5 on A1" in line and shop.refunds == PAID
+
+
+def visit_as_staff(agent):
+    agent.hand_off("t")
+    agent.hand_back("t")
+
+
+def then_crash(method):
+    def crashing(*arguments):
+        method(*arguments)
+        raise Crash
+
+    return crashing
+
+
+def test_a_visit_does_not_hide_a_vote_whose_worker_died(shop):
+    dying = shop.agent()
+    shop.say(dying, "A1 5")
+    with patch.object(dying.ledger.approvals, "vote", then_crash(dying.ledger.approvals.vote)):
+        die(shop.decide, dying, True)
+    agent = shop.agent()
+    visit_as_staff(agent)
+    [result] = agent.recover()
+    assert shop.refunds == PAID and "refunded 5" in result["answer"]
+    assert agent.abandoned_threads() == []
+
+
+def test_a_visit_does_not_hide_a_request_that_was_never_published(shop):
+    dying = shop.agent()
+    with patch.object(dying.ledger.approvals, "request", side_effect=Crash):
+        die(shop.say, dying, "A1 5")
+    agent = shop.agent()
+    visit_as_staff(agent)
+    agent.recover()
+    assert len(agent.pending_approvals("t")) == 1
+    visit_as_staff(agent)
+    assert agent.abandoned_threads() == [] and shop.refunds == []
