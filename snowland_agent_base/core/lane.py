@@ -4,19 +4,17 @@ With a thread for each call, every release of that lock wakes another thread, wh
 loop for the interpreter. Under load that costs more than the calls do.
 """
 
-import contextvars
 import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from functools import partial
 from typing import TypeVar
 from weakref import WeakSet
 
 from . import waiting
-from .workers import fulfil, spawn
+from .workers import new_job, spawn
 
 T = TypeVar("T")
 
@@ -37,9 +35,8 @@ class Lane:
 
     def submit(self, function: Callable[..., T], *args: object) -> Future[T]:
         """Queue a call, which cannot be cancelled. Wait for it with `wait_for`."""
-        job: Future[T] = Future()
-        job.set_running_or_notify_cancel()
-        self._queue.append(partial(fulfil, job, partial(contextvars.copy_context().run, function, *args)))
+        job, work = new_job(function, *args)
+        self._queue.append(work)
         self._keep_moving()
         return job
 

@@ -63,10 +63,16 @@ _idle: list[_Worker] = []
 
 def spawn(function: Callable[..., T], *args: object) -> Future[T]:
     """Run a blocking function on a worker. Work never queues: with no idle worker, one more starts."""
+    job, work = new_job(function, *args)
+    _hand_over(work)
+    return job
+
+
+def new_job(function: Callable[..., T], *args: object) -> tuple[Future[T], Callable[[], None]]:
+    """A call's future, and the work that makes the call in the present context, on any thread."""
     job: Future[T] = Future()
     job.set_running_or_notify_cancel()  # A thread cannot be stopped, so `cancel` must do nothing.
-    _hand_over(partial(fulfil, job, partial(contextvars.copy_context().run, function, *args)))
-    return job
+    return job, partial(_perform, job, partial(contextvars.copy_context().run, function, *args))
 
 
 class Errand(Generic[T]):
@@ -107,8 +113,7 @@ def _hand_over(work: Callable[[], None]) -> None:
         worker.wake.release()
 
 
-def fulfil(job: Future[T], function: Callable[[], T]) -> None:
-    """Call a function, and give the job its value or its error."""
+def _perform(job: Future[T], function: Callable[[], T]) -> None:
     try:
         value = function()
     except BaseException as error:

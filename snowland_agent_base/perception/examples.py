@@ -1,6 +1,5 @@
 """Labelled messages, from a dict or from the files in which teams keep them."""
 
-import json
 import os
 import re
 from collections import Counter
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..core.errors import InputError, InputTypeError
-from ..core.files import YamlList, YamlMapping, load_yaml, read_table, read_text, without_fence
+from ..core.files import YamlList, YamlMapping, load_yaml, read_json_pairs, read_table, read_text
 from ..core.text import normalize, storable
 from .keywords import UNKNOWN
 
@@ -137,13 +136,7 @@ def _from_file(path: Path) -> Iterator[Example]:
 
 def _json_by_intent(path: Path) -> list[tuple[str, list[object]]]:
     """Each intent with its examples, if the file has the shape of the `intents` dict; otherwise none."""
-    try:
-        # A dict would drop the first examples of an intent that is named twice.
-        pairs = json.loads(without_fence(read_text(path)), object_pairs_hook=tuple)
-    except (json.JSONDecodeError, RecursionError):
-        return []
-    if not isinstance(pairs, tuple):
-        return []
+    pairs = read_json_pairs(path)
     wrapped = [value for key, value in pairs if key == "intents" and isinstance(value, tuple)]
     intents = [pair for inner in wrapped for pair in inner] or list(pairs)
     if not all(isinstance(texts, list) for _, texts in intents):

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..text import normalize
-from .decoding import MAX_BYTES, FilePath, decode, read_bytes, without_fence
+from .decoding import MAX_BYTES, FilePath, decode, read_bytes, read_text, without_fence
 from .grids import MAX_TITLE_ROWS, SAMPLE, Cells, delimited_rows, likely_separators
 from .workbooks import workbook_sheets
 
@@ -53,6 +53,19 @@ def read_table(
     if Path(path).suffix.lower() in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text):
         return [table.from_object(value, line) for line, value in json_records(text, path, table)]
     return table.from_delimited(text)
+
+
+def read_json_pairs(path: FilePath) -> tuple[tuple[str, Any], ...]:
+    """The keys and values of a file that is one JSON object; none of any other, which may be a table.
+
+    Objects at every depth are tuples of pairs, since a dict would hide a repeated key.
+    """
+    text = without_fence(read_text(path))
+    try:
+        pairs = json.loads(text, object_pairs_hook=tuple)
+    except (ValueError, RecursionError):
+        return ()
+    return pairs if isinstance(pairs, tuple) else ()
 
 
 def _key(header: str) -> str:

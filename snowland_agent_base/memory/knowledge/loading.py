@@ -1,6 +1,5 @@
 """Files and folders as items of a knowledge base."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,10 +13,10 @@ from ...core.files import (
     YamlMapping,
     load_yaml,
     read_document,
+    read_json_pairs,
     read_records,
     read_table,
     read_text,
-    without_fence,
 )
 from ...core.text import excerpt, normalize
 from ...state.run import log
@@ -129,14 +128,8 @@ def _read_file(path: Path, source: str) -> list[Placed]:
 
 def _json_pairs(path: Path) -> list[Record]:
     """The pairs of a file that maps each question to its answer; none if it has another shape."""
-    try:
-        # A dict would hide a repeated question.
-        pairs = json.loads(without_fence(read_text(path)), object_pairs_hook=tuple)
-    except (ValueError, RecursionError):
-        return []
-    if not isinstance(pairs, tuple) or any(
-        normalize(key) in FIELD_OF or not isinstance(value, str) for key, value in pairs
-    ):
+    pairs = read_json_pairs(path)
+    if any(normalize(key) in FIELD_OF or not isinstance(value, str) for key, value in pairs):
         return []
     return [(f"{path}, at {key!r:.100}", {"question": key, "answer": value}) for key, value in pairs]
 
