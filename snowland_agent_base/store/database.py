@@ -320,23 +320,28 @@ class Postgres(Database):
         """Run set-up work on a connection while no other process does."""
 
         def locked() -> T:
-            # The lock belongs to a transaction on a connection of its own, since a pooler has no sessions.
-            with self.pool.connection() as guard, guard.transaction():
-                self.pool.allow(guard, SETUP_SECONDS)
-                # With a snapshot, or blocked on the lock, it would deadlock with CREATE INDEX CONCURRENTLY.
-                guard.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-                take = f"SELECT pg_try_advisory_xact_lock({self._SETUP_LOCK}) AS taken"
-                deadline = time.monotonic() + 4 * BUSY_SECONDS
-                while not guard.execute(take).fetchone()["taken"]:
-                    if time.monotonic() > deadline:
-                        raise LedgerError("Another process has been setting up the database for too long.")
-                    time.sleep(0.02)
-                with self.pool.connection() as connection:
-                    self.pool.allow(connection, SETUP_SECONDS)
-                    return work(connection)
+            deadline = time.monotonic() + 4 * BUSY_SECONDS
+            while time.monotonic() < deadline:
+                # The lock belongs to a transaction on a connection of its own: a pooler has no sessions.
+                with self.pool.connection() as guard, guard.transaction():
+                    if self._take_setup_lock(guard):
+                        with self.pool.connection() as connection:
+                            self.pool.allow(guard, SETUP_SECONDS)
+                            self.pool.allow(connection, SETUP_SECONDS)
+                            return work(connection)
+                # We wait outside any transaction. The holder's CREATE INDEX CONCURRENTLY would wait for
+                # ours to end, and behind a pooler ours would use up a connection that the holder needs.
+                time.sleep(0.02)
+            raise LedgerError("Another process has been setting up the database for too long.")
 
         with self._setting_up:  # Threads that each waited with a connection could use up the pool.
             return self.persist(locked)
+
+    def _take_setup_lock(self, guard: Any) -> bool:
+        # At a stricter level the guard would keep a snapshot, which CREATE INDEX CONCURRENTLY waits for.
+        guard.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        row = guard.execute(f"SELECT pg_try_advisory_xact_lock({self._SETUP_LOCK}) AS taken").fetchone()
+        return bool(row["taken"])
 
     def version(self, component: str) -> int:
         def work() -> int:

@@ -1,8 +1,10 @@
 """Postgres as it is really run: behind a pooler, at a stricter isolation, and falling silent."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
+from langgraph.checkpoint.postgres import PostgresSaver
 
 from snowland_agent_base import GraphAgent, LedgerError
 from tests.support.proxy import StallingProxy, pgbouncer
@@ -27,6 +29,29 @@ def busy_day(url):
     shop.close()
     assert all(result["success"] for result in results)
     assert sorted(shop.refunds) == sorted((f"A{number}", 5) for number in range(30))
+
+
+def start_together(url, workers):
+    """Each worker's first message, all at once, on a database that has no tables yet."""
+    shop = Shop(GraphAgent, url)
+    agents = [shop.agent() for _ in range(workers)]
+    with closing(shop), ThreadPoolExecutor(workers) as pool:
+        results = pool.map(lambda number: shop.say(agents[number], "hello", f"t{number}"), range(workers))
+        return [result["answer"] for result in results]
+
+
+@pytest.mark.real
+def test_more_workers_than_the_pooler_has_connections_start_together(postgres_server, postgres_url):
+    with pgbouncer(postgres_server.port) as port:
+        assert start_together(through(postgres_url, postgres_server, port), 10) == ["Noted: hello"] * 10
+
+
+@pytest.mark.real
+def test_workers_that_wait_do_not_hold_up_the_one_that_builds_indexes(postgres_url, monkeypatch):
+    # A build waits for each transaction that it finds in mid-statement. LangGraph's three seldom find one.
+    builds = [f"CREATE INDEX CONCURRENTLY extra_{number} ON checkpoints (type)" for number in range(200)]
+    monkeypatch.setattr(PostgresSaver, "MIGRATIONS", [*PostgresSaver.MIGRATIONS, *builds])
+    assert start_together(postgres_url, 10) == ["Noted: hello"] * 10
 
 
 @pytest.mark.real
