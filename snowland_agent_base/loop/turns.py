@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
@@ -40,6 +41,8 @@ async def complete(run: Run, decisions: Sequence[ApprovalRecord] = ()) -> Result
     """Serve a turn at the top, between its `start` and `end` events. `decisions` came while it waited."""
     started = time.perf_counter()
     recorder = run.session.recorder
+    if run.mode in ("resume", "recover"):
+        run.abort = Future()  # No stream gives it one, yet its customer can stop it by its id.
     recorder.begin(run.turn, run.abort)
     run.emit("start", user_id=run.user_id, resumed=run.turn.next != "perceive")
     try:

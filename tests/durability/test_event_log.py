@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -37,6 +38,7 @@ def paid():
 def gate():
     """While it is cleared, a look-up hangs."""
     gate = threading.Event()
+    gate.reached = threading.Event()
     gate.set()
     yield gate
     gate.set()
@@ -47,7 +49,7 @@ def worker(build, database_url, paid, gate):
     def worker(replies=model, **options):
         tools = [
             Tool("pay", lambda order: paid.append(order) or "paid", effect="write"),
-            Tool("look", lambda order: gate.wait(30), effect="read"),
+            Tool("look", lambda order: gate.reached.set() or gate.wait(30), effect="read"),
         ]
         return build(GraphAgent, replies, tools=tools, checkpointer=database_url, **options)
 
@@ -218,6 +220,34 @@ def test_a_command_outlives_the_worker(worker, paid, command, at):
     assert heir.recover() == [] and heir.run("hi", thread_id="t")["answer"] == "Heard hi."
     said = [message["content"] for message in heir.read_thread("t")["messages"]]
     assert said.count("wait") == (command == "steer")
+
+
+def aborted_in_its_look_up(there, gate, go_on):
+    """The result of `go_on`, which must end while the look-up of the run "r" still hangs."""
+    gate.clear()
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(go_on)
+        assert gate.reached.wait(30)
+        assert there.runs.abort("t", "r")
+        try:
+            return outcome.result(20)
+        finally:
+            gate.set()
+
+
+def test_an_abort_ends_the_wait_of_a_run_that_was_approved(worker, gate, paid):
+    here = worker([tool_call("pay", order="A1"), tool_call("look", order="A1")], approval_tools=["pay"])
+    here.runs.start("go", thread_id="t", run_id="r").outcome.result(30)
+    result = aborted_in_its_look_up(worker(), gate, lambda: here.resume(True, "t").output)
+    assert (result["answer"], paid) == ("Stopped. Pay: done.", ["A1"])
+
+
+def test_an_abort_ends_the_wait_of_a_run_that_was_recovered(worker, gate):
+    run = dying(worker(), 1).runs.start("look", thread_id="t", run_id="r")
+    assert isinstance(run.outcome.exception(30), Killed)
+    gate.reached.clear()
+    [result] = aborted_in_its_look_up(worker(), gate, worker().recover)
+    assert result["answer"] == "Stopped."
 
 
 def test_an_abort_is_heard_in_the_last_moment_before_a_claim(worker, paid):
