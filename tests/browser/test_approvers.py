@@ -4,8 +4,8 @@ import base64
 
 import pytest
 
-from .support import MARKUP, PHONE, PNG, expect, look, press
-from .worker import FAILING, REFUSED
+from .support import MARKUP, PHONE, PNG, expect, look, press, say
+from .worker import ESCALATING, EXPIRING, FAILING, PATIENT, REFUSED
 
 pytestmark = pytest.mark.real
 
@@ -118,3 +118,39 @@ def test_a_long_number_survives_an_edit_of_another_argument(tab, site):
     expect(page.locator(".arguments ins")).to_have_text(["H2\\u{202e}"])
     edited = site.client.get(f"/v1/approvals/{approval['id']}", user="lee").json()["edited_input"]
     assert edited == {"order_id": "H2\u202e", "amount": 9007199254740993123}
+
+
+def test_a_director_may_decide_only_what_has_been_escalated(tab, site):
+    patient = site.ask(f"Refund N1 by ${PATIENT}", "ned")
+    page = tab("dot")
+    with page.expect_response(lambda response: "=ned" in response.url):
+        page.get_by_role("searchbox").fill("ned")
+    expect(page.locator(".row")).to_have_count(1)
+    follow_link(page, patient)
+    expect(page.locator(".request")).to_contain_text("Escalates")
+    expect(page.locator(".request")).to_contain_text("Someone with the role supervisor must decide")
+
+    follow_link(page, site.ask(f"Refund N2 by ${ESCALATING}", "ned"))
+    expect(page.locator(".request")).to_contain_text("Escalateddirector")
+    expect(page.locator(".row", has_text="N2")).to_contain_text("Escalated")
+    expect(page.locator(".row", has_text="N1")).not_to_contain_text("Escalated")
+    look(page, "escalated-en")
+    press(page, "Approve")
+    expect(page.locator(".verdict .callout.good")).to_contain_text("Approved by dot")
+    assert (site.paid("N1"), site.paid("N2")) == ([], ["71"])
+
+
+def test_a_request_expires_on_the_open_pages_of_its_customer_and_its_approver(tab, site):
+    approver = tab("lee")
+    expect(approver.get_by_role("searchbox")).to_be_visible()
+    customer = tab("oli")
+    say(customer, "say Hello")
+    expect(customer.locator(".assistant")).to_contain_text("Hello")
+    [thread] = site.client.get("/v1/threads", user="oli").json()
+    follow_link(approver, site.ask(f"Refund P1 by ${EXPIRING}", "oli", thread["thread_id"]))
+    expect(customer.locator(".write .outcome")).to_contain_text("Nobody decided in time")
+    expect(customer.get_by_role("button", name="Withdraw")).to_have_count(0)
+    expect(approver.locator(".verdict")).to_contain_text("Expired before anyone decided")
+    look(customer, "expired-customer-en")
+    look(approver, "expired-en")
+    assert site.paid("P1") == []

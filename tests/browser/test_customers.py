@@ -1,6 +1,7 @@
 """A customer's work in the console."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -184,6 +185,25 @@ def test_stop_reaches_a_run_whose_answer_never_came_back(tab, site):
     (site.folder / "M1").unlink()
     assert late["answer"] == "Stopped."
     expect(page.locator(".bubble .said, .prose")).to_have_text(["Where is M1?", "Stopped."])
+
+
+def test_stop_after_an_approval_still_shows_that_the_refund_was_paid(tab, site):
+    page = tab("pam")
+    say(page, "Refund Q1 by $7, then find Q2")
+    expect(page.locator(".write .outcome")).to_have_text("Waiting for approval")
+    (site.folder / "Q2").touch()
+    with ThreadPoolExecutor(1) as approver:
+        approved = approver.submit(site.approve, "pam")
+        try:
+            expect(page.locator(".write .outcome")).to_have_text("Done")
+            press(page, "Stop")
+            expect(page.locator(".assistant .prose")).to_have_text("Stopped. Refund: done.")
+        finally:
+            (site.folder / "Q2").unlink()
+        approved.result()
+    expect(page.locator(".typing")).to_have_count(0)
+    look(page, "stopped-en")
+    assert site.paid("Q1") == ["7"]
 
 
 def test_any_text_as_markdown_keeps_its_words_and_stays_inert(tab):

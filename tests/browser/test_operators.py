@@ -80,8 +80,11 @@ def test_an_admin_settles_an_outcome_resends_its_notification_and_reads_the_over
     assert resent.value.ok
     until((site.folder / failure["id"]).exists)
 
+    counted = site.client.get("/admin/stats", user="root").json()["turns"]
+    site.restart()
     go(page, "overview")
     stats = site.client.get("/admin/stats", user="root").json()
+    assert stats["turns"] >= counted > 0
     expect(page.locator(".tile strong").first).to_have_text(str(stats["turns"]))
     expect(page.locator(".days tbody tr").first).to_be_visible()
     look(page, "overview-en")

@@ -17,6 +17,7 @@ ROLES = {
     "mia": ["approver"],
     "lee": ["approver", "supervisor"],
     "kim": ["approver", "supervisor"],
+    "dot": ["approver", "director"],
     "sam": ["staff"],
     "sue": ["staff"],
     "root": ["admin"],
@@ -26,6 +27,15 @@ ROLES = {
 FAILING = 12
 UNKNOWN = 13
 REFUSED = 66
+#: Requests for these amounts have a clock. The first two run out in a moment.
+ESCALATING = 71
+EXPIRING = 72
+PATIENT = 73
+TIMED = {
+    ESCALATING: Approval("supervisor", escalate_after=3, escalate_to="director"),
+    EXPIRING: Approval("supervisor", expires_in=3),
+    PATIENT: Approval("supervisor", escalate_after=3600, escalate_to="director"),
+}
 
 
 def authenticate(headers):
@@ -71,6 +81,9 @@ def shopkeeper(messages):
     last = messages[-1]
     if last.type == "tool":
         asked = next(each.text for each in reversed(messages) if each.type == "human")
+        further = re.search(r"then find ([A-Z]\d+)", asked)
+        if further and "shipped" not in last.text:
+            return tool_call("get_order", order_id=further[1])
         return "请查看上面的**结果**。" if re.search("[一-鿿]", asked) else "That is the **outcome**."
     order = re.search(r"[A-Z]\d+", last.text)
     if order and (amount := re.search(r"\$(\d+)", last.text)):
@@ -98,8 +111,9 @@ class Shopkeeper(FakeChatModel):
                 await asyncio.sleep(0.02)
 
 
-def large_refunds(name, arguments):
-    return Approval("supervisor", count=2) if arguments.get("amount", 0) > 200 else None
+def policy(name, arguments):
+    amount = arguments.get("amount", 0)
+    return Approval("supervisor", count=2) if amount > 200 else TIMED.get(amount)
 
 
 def pager(notification):
@@ -115,7 +129,7 @@ def serve():
         checkpointer=os.environ["DATABASE"],
         tools=[refund_order, cancel_order, get_order],
         approval_tools=["refund_order"],
-        require_approval=large_refunds,
+        require_approval=policy,
         handoff=True,
         use_perception=False,
     )
