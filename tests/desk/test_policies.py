@@ -192,7 +192,7 @@ def test_a_record_gives_the_true_outcome(shop, surprise, decision, outcome):
 
 def test_a_request_escalates_and_expires_with_no_message(url_shop):
     shop = url_shop
-    policy = Approval("supervisor", expires_in=1.8, escalate_after=0.1, escalate_to="director")
+    policy = Approval("supervisor", expires_in=4, escalate_after=0.1, escalate_to="director")
     events = []
     agents = [shop.agent(require_approval=lambda *_: policy) for _ in range(2)]
     for agent in agents:

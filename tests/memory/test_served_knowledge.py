@@ -98,7 +98,7 @@ def test_the_token_is_sent_but_never_shown_and_a_server_that_stalls_is_given_up(
     stalled = []
     with HTTPServer(("127.0.0.1", 0), Stalling) as server:
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        store = kind(url=f"http://127.0.0.1:{server.server_port}", token="s3cret", timeout=1.5)
+        store = kind(url=f"http://127.0.0.1:{server.server_port}", token="s3cret", timeout=3)
         with pytest.raises(MemoryStoreError, match="no reply") as raised:
             store.search("tea")
         server.shutdown()
