@@ -94,7 +94,9 @@ def chroma_url(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def postgres_server():
-    with PostgresServer() as server:
+    # After a crash it would sync each file of every test's database, which takes minutes on a busy disk.
+    # Only a power cut could tell the difference.
+    with PostgresServer(fsync="off") as server:
         yield server
 
 

@@ -18,6 +18,9 @@ def _programs():
 
 
 class PostgresServer:
+    def __init__(self, fsync="on"):
+        self.fsync = fsync
+
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="snowland-postgres-"))
         self.user = "nobody" if os.geteuid() == 0 else None  # Postgres refuses to run as root.
@@ -40,7 +43,7 @@ class PostgresServer:
         subprocess.run(command, cwd=self.folder, user=self.user, check=True, capture_output=True)
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c max_connections=300"
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c max_connections=300 -c fsync={self.fsync}"
         self._run("pg_ctl", "start", "-w", "-D", "data", "-l", "log", "-o", options)
 
     def stop(self):
