@@ -64,7 +64,7 @@ def _note(run: Run, call: Call, invocation: Invocation, status: WriteStatus) -> 
         return
     thread = run.root.thread
     tool = invocation.tool
-    effect_id = call.state.effect_id if isinstance(call.state, Claimed) else invocation.key
+    effect_id = _effect_id(call, invocation)
     title = tool.title_in(run.root.language)
     receipt = Receipt(call.id, effect_id, run.id, call.tool, title, tool.shown(call.arguments), status)
     others = [each for each in thread.receipts if each.id != call.id]
@@ -76,6 +76,15 @@ def _note(run: Run, call: Call, invocation: Invocation, status: WriteStatus) -> 
     kept = [each for each in others if each not in stale or each.status == "awaiting_approval"]
     thread.receipts = [*kept, receipt]
     run.emit("write", write=receipt.to_record())
+
+
+def _effect_id(call: Call, invocation: Invocation) -> str:
+    """Where the ledger has the call's outcome, or will have it."""
+    if isinstance(call.state, Claimed):
+        return call.state.effect_id
+    if isinstance(call.state, Held):
+        return call.id  # A retry's key leads to the earlier attempt, whose failure is not this call's.
+    return invocation.key
 
 
 def drop_unasked(run: Run) -> None:

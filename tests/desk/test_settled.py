@@ -8,7 +8,9 @@ from typer.testing import CliRunner
 from snowland_agent_base import GraphAgent, tool
 from snowland_agent_base.cli import build_app
 from snowland_agent_base.testing import tool_call
+from tests.durability.shop import Crash
 from tests.support.conditions import until
+from tests.support.faults import Fault, intercept
 
 
 def last_words(agent):
@@ -39,7 +41,8 @@ def test_a_late_result_reaches_the_customer(make_agent):
     assert agent.settlements()[0]["how"] == "late_result"
 
 
-def test_a_retry_that_succeeds_is_not_told_as_a_late_payment_too(build):
+def agent_that_must_retry(build, **options):
+    """Its first refund is lost on the way, and is then found not to have happened."""
     attempts = []
 
     @tool(effect="write", reconcile=lambda effect: False, grace=0)
@@ -49,13 +52,54 @@ def test_a_retry_that_succeeds_is_not_told_as_a_late_payment_too(build):
             raise ConnectionResetError
 
     call = tool_call("refund", order="A1")
-    agent = build(GraphAgent, [call, "That failed.", call, "It is refunded."], tools=[refund])
-    agent.run("Refund A1", thread_id="t")
-    agent.run("Please try again", thread_id="t")
+    return build(GraphAgent, [call, "That failed.", call, "It is refunded."], tools=[refund], **options)
+
+
+def tell_settlements(agent):
     agent.notify(lambda notification: None)  # From here on, settlements are told to their threads.
     until(lambda: not agent.ledger.settlements.untold(1))
-    assert [write["status"] for write in agent.writes("t")] == ["failed", "done"]
+
+
+def statuses(agent):
+    return [write["status"] for write in agent.writes("t")]
+
+
+def test_a_retry_that_succeeds_is_not_told_as_a_late_payment_too(build):
+    agent = agent_that_must_retry(build)
+    agent.run("Refund A1", thread_id="t")
+    agent.run("Please try again", thread_id="t")
+    tell_settlements(agent)
+    assert statuses(agent) == ["failed", "done"]
     assert last_words(agent) == "It is refunded."
+
+
+@pytest.fixture
+def retry_that_waits(build):
+    agent = agent_that_must_retry(build, approval_tools=["refund"])
+    agent.run("Refund A1", thread_id="t")
+    agent.resume(True, "t")
+    agent.run("Please try again", thread_id="t")
+    return agent
+
+
+def test_a_retry_that_waits_for_approval_is_not_shown_as_failed(retry_that_waits):
+    agent = retry_that_waits
+    assert statuses(agent) == ["failed", "awaiting_approval"]
+    agent.resume(True, "t")
+    assert statuses(agent) == ["failed", "done"]
+
+
+def test_an_approved_retry_whose_worker_dies_is_told_once(retry_that_waits):
+    death = Fault("record", Crash())
+    agent = intercept(retry_that_waits, after=death)
+    with pytest.raises(Crash):
+        agent.resume(True, "t")
+    death.armed = False
+    tell_settlements(agent)
+    agent.recover()
+    messages = agent.get_state("t").values["messages"]
+    assert [message["role"] for message in messages].count("tool") == 2
+    assert (statuses(agent), last_words(agent)) == (["failed", "done"], "It is refunded.")
 
 
 def test_a_settlement_with_no_agent_at_hand_is_told_by_a_worker(url_shop):
